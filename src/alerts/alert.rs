@@ -57,12 +57,12 @@ impl fmt::Display for AlertKind {
 pub struct Alert {
     kind: AlertKind,
     event: Event,
-    message: String,
+    detail: String,
 }
 
 impl Alert {
-    pub(super) fn new(kind: AlertKind, event: &Event, message: String) -> Self {
-        Self { kind, event: event.clone(), message }
+    pub(super) fn new(kind: AlertKind, event: &Event, detail: String) -> Self {
+        Self { kind, event: event.clone(), detail }
     }
 
     /// What it is about.
@@ -77,8 +77,8 @@ impl Alert {
     }
 
     /// What happened, on one line, with invisible characters escaped.
-    pub fn message(&self) -> &str {
-        &self.message
+    pub fn detail(&self) -> &str {
+        &self.detail
     }
 }
 
@@ -93,6 +93,6 @@ impl fmt::Display for Alert {
         } else if self.event.is_observed() {
             f.write_str(" (observe mode)")?;
         }
-        write!(f, ": {}", self.message)
+        write!(f, ": {}", self.detail)
     }
 }

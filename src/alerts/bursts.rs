@@ -80,8 +80,8 @@ impl Bursts {
             _ => "",
         };
         let mut raise = |kind, count: u32, what| {
-            let message = format!("{} or more {what} within {} s{when}", count.max(1), window.as_secs_f64());
-            alerts.push(Alert::new(kind, event, message));
+            let detail = format!("{} or more {what} within {} s{when}", count.max(1), window.as_secs_f64());
+            alerts.push(Alert::new(kind, event, detail));
         };
         let threshold = off_hours.filter(|_| !when.is_empty()).map_or(calls, |(_, fewer)| fewer.min(calls));
         if is_call && tree.calls.starts_burst(time, window, threshold, calls) {

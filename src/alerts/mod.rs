@@ -39,6 +39,12 @@ pub struct Alerts {
     known: Option<HashSet<(AlertKind, String)>>,
 }
 
+impl Default for Alerts {
+    fn default() -> Self {
+        Self::new(AlertOptions::new())
+    }
+}
+
 impl Alerts {
     /// Alerts with these thresholds, and no baseline.
     pub fn new(options: AlertOptions) -> Self {
@@ -53,6 +59,7 @@ impl Alerts {
     }
 
     /// The alerts that `event` raises, given those before it.
+    #[must_use = "nothing else reports them"]
     pub fn check(&mut self, event: &Event) -> Vec<Alert> {
         let mut alerts: Vec<_> = refusal(event).into_iter().collect();
         alerts.extend(self.first_use(event));

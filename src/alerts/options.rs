@@ -11,6 +11,14 @@ const MINUTES_A_DAY: u64 = 24 * 60;
 const DAYS: [&str; 7] = ["mon", "tue", "wed", "thu", "fri", "sat", "sun"];
 
 /// What counts as a burst: so many calls or denials, in one run and its children, within the window.
+///
+/// ```
+/// use runfence::{AlertOptions, Alerts};
+///
+/// let office = "Mon-Fri 09:00-17:30 +02:00".parse()?;
+/// let alerts = Alerts::new(AlertOptions::new().burst_denials(3).working_hours(office, 10));
+/// # Ok::<(), runfence::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct AlertOptions {
@@ -57,7 +65,7 @@ impl AlertOptions {
 ///
 /// The days (names and ranges, with commas between) default to all, and the offset from UTC to none. Hours
 /// that pass midnight belong to the day on which they start. The offset is fixed: it knows no daylight saving.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct WorkingHours {
     /// From Monday.
     days: [bool; 7],

@@ -148,7 +148,7 @@ fn a_tool_or_host_that_the_baseline_lacks_alerts_once() {
     work(&run);
     let raised: Vec<_> = raise(&mut alerts, &events(&run))
         .iter()
-        .map(|alert| format!("{}: {}", alert.kind(), alert.message()))
+        .map(|alert| format!("{}: {}", alert.kind(), alert.detail()))
         .collect();
     assert_eq!(
         raised,

@@ -106,7 +106,7 @@ fn to_json(alert: &Alert, has_keys: bool) -> String {
         alert.kind(),
         event.time(),
         event.seq(),
-        json_string(alert.message()),
+        json_string(alert.detail()),
         has_keys && event.seq() > 0,
         mode(event.is_observed())
     )
