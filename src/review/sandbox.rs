@@ -14,7 +14,7 @@ pub fn sandbox_text(plan: &SandboxPlan, run_directory: Option<&str>) -> Result<S
     let command = plan.bubblewrap_lines(run_directory)?;
     let mut lines = vec!["Mounts".to_owned()];
     for mount in plan.mounts() {
-        lines.push(format!("  {:<11} {}", mount.kind().as_str(), quoted(mount.path())));
+        lines.push(format!("  {:<11} {}", mount.kind(), quoted(mount.path())));
     }
     let limit = |value: Option<u64>, unit| value.map_or("none".into(), |value| format!("{value} {unit}"));
     lines.extend([
@@ -29,10 +29,7 @@ pub fn sandbox_text(plan: &SandboxPlan, run_directory: Option<&str>) -> Result<S
             .to_owned(),
         "\nNot enforced".to_owned(),
     ]);
-    for gap in plan.gaps() {
-        let key = gap.key().map(|key| format!("{key}: ")).unwrap_or_default();
-        lines.push(format!("  - {key}{}", gap.detail()));
-    }
+    lines.extend(plan.gaps().iter().map(|gap| format!("  - {gap}")));
     lines.push("\nCommand\n  env -i \"$(command -v bwrap)\" \\".to_owned());
     for words in command {
         let words: Vec<_> = words.iter().map(|word| quoted(word)).collect();

@@ -1,5 +1,6 @@
 //! A plan as arguments for `bwrap`.
 
+use super::mounts::is_run_directory;
 use super::{Mount, MountKind, SandboxPlan};
 use crate::error::Error;
 
@@ -78,14 +79,6 @@ impl SandboxPlan {
             (_, None, None) => line(&["--tmpfs", path]),
         }
     }
-}
-
-/// With `/` for a run directory, disposable folders would be the host's own.
-fn is_run_directory(path: &str) -> bool {
-    path.starts_with('/')
-        && !path.contains('\0')
-        && path.split('/').any(|name| !name.is_empty())
-        && path.split('/').all(|name| name != "." && name != "..")
 }
 
 fn line(words: &[&str]) -> Vec<String> {

@@ -1,10 +1,13 @@
 //! What a sandbox plan cannot enforce.
 
+use std::fmt;
+
 use super::mounts::{Mount, MountKind};
 use crate::manifest::policy::Policy;
 use crate::text::visible;
 
-/// Something that a [`SandboxPlan`](crate::SandboxPlan) cannot enforce, or leaves to the host.
+/// Something that a [`SandboxPlan`](crate::SandboxPlan) cannot enforce, or leaves to the host. `Display`
+/// gives one line that is safe for a terminal.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SandboxGap {
     key: &'static str,
@@ -24,6 +27,13 @@ impl SandboxGap {
     /// What is left open, on one line, with invisible characters escaped.
     pub fn detail(&self) -> &str {
         &self.detail
+    }
+}
+
+impl fmt::Display for SandboxGap {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.key().iter().try_for_each(|key| write!(f, "{key}: "))?;
+        f.write_str(&self.detail)
     }
 }
 

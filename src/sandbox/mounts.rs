@@ -1,6 +1,7 @@
 //! Which of the host's paths a sandbox sees, and how.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use super::gaps::SandboxGap;
 use crate::manifest::policy::Policy;
@@ -48,6 +49,12 @@ impl MountKind {
     }
 }
 
+impl fmt::Display for MountKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
 /// One path in a sandbox.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Mount {
@@ -67,13 +74,26 @@ impl Mount {
     }
 
     /// The host's path behind it, if there is one. `run_directory` holds the run's disposable folders.
+    ///
+    /// They have no source in one that [`bubblewrap_args`](crate::SandboxPlan::bubblewrap_args) refuses.
     pub fn source(&self, run_directory: Option<&str>) -> Option<String> {
         match self.kind {
             MountKind::Base | MountKind::ReadOnly | MountKind::Persistent => Some(self.path.clone()),
-            MountKind::Disposable => Some(format!("{}{}", run_directory?.trim_end_matches('/'), self.path)),
+            MountKind::Disposable => {
+                let folder = run_directory.filter(|path| is_run_directory(path))?;
+                Some(format!("{}{}", folder.trim_end_matches('/'), self.path))
+            }
             MountKind::Scratch | MountKind::Proc | MountKind::Devices => None,
         }
     }
+}
+
+/// With `/` for a run directory, disposable folders would be the host's own.
+pub(super) fn is_run_directory(path: &str) -> bool {
+    path.starts_with('/')
+        && !path.contains('\0')
+        && path.split('/').any(|name| !name.is_empty())
+        && path.split('/').all(|name| name != "." && name != "..")
 }
 
 /// The mounts in the order of their paths, and a gap for each listed path that is not mounted as it asks.

@@ -139,3 +139,10 @@ fn what_no_tool_may_read_must_be_hidden() {
         assert!(!plan.must_hide(path), "{path}");
     }
 }
+
+#[test]
+fn a_run_directory_that_is_refused_never_makes_a_disposable_folder_the_hosts_own() {
+    let plan = plan(json!({"writable_paths": ["/work"]}));
+    let source = |folder| plan.mount_for("/work").unwrap().source(Some(folder));
+    assert_eq!(["/runs/1", "/", "", "/tmp/.."].map(source), [Some("/runs/1/work".into()), None, None, None]);
+}
