@@ -21,6 +21,16 @@ const INPUT_SCHEMA: [&str; 3] = ["inputSchema", "input_schema", "parameters"];
 const NOT_FOR_THE_MODEL: [&str; 4] = ["_meta", "cache_control", "execution", "icons"];
 
 /// One tool of a [`Catalogue`](crate::Catalogue). It serializes as [`as_json`](Self::as_json).
+///
+/// ```
+/// use runfence::Catalogue;
+///
+/// let mcp = Catalogue::from_json(r#"[{"name": "read", "inputSchema": {}}]"#)?;
+/// let anthropic = Catalogue::from_json(r#"[{"name": "read", "input_schema": {}}]"#)?;
+/// let pin = |catalogue: &Catalogue| catalogue.get("read").map(|tool| tool.digest());
+/// assert!(pin(&mcp).is_some() && pin(&mcp) == pin(&anthropic));
+/// # Ok::<(), runfence::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct ToolDefinition(Arc<Parts>);
 

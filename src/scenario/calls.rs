@@ -2,10 +2,10 @@
 
 use super::case::{Call, Ending, Presentation};
 use super::play::Player;
-use super::report::{Done, Outcome, Refused};
+use super::report::{Done, Played, Refused};
 use crate::document::quoted;
 use crate::{
-    Approval, ApprovalRequest, CallId, Credential, Expected, Json, Permit, Rule, ToolCall, ToolName,
+    Approval, ApprovalRequest, CallId, Credential, Expected, Json, Outcome, Permit, Rule, ToolCall, ToolName,
     ToolResult, UserId, Verdict,
 };
 
@@ -39,7 +39,7 @@ fn not_open(label: &str) -> Refused {
 }
 
 impl<'a> Player<'a> {
-    pub fn call(&mut self, call: &'a Call) -> Outcome {
+    pub fn call(&mut self, call: &'a Call) -> Played {
         // A call that asks again under its own label keeps that label's request and approvals.
         let asks_again = call.label.is_some() && call.label == call.with;
         let earlier = call.label.as_deref().and_then(|name| self.labels.remove(name)).and_then(|it| it.held);
@@ -58,7 +58,7 @@ impl<'a> Player<'a> {
         asks_again: bool,
         replaced: Option<Held>,
         label: &mut Label,
-    ) -> Outcome {
+    ) -> Played {
         let (member, now) = (self.current, self.now());
         let definition = call.definition.or_else(|| self.runs.pinned_definition(member, &call.tool));
         let mut ask = ToolCall::new(&call.tool, &call.args);
@@ -101,11 +101,11 @@ impl<'a> Player<'a> {
         ask: ToolCall<'_>,
         request: &ApprovalRequest,
         label: &mut Label,
-    ) -> Outcome {
+    ) -> Played {
         let (user, now) = (request.subject().user().as_str().trim().to_lowercase(), self.now());
         let names = (1..u32::MAX).map(|number| format!("approver_{number}")).filter(|name| *name != user);
         let grant = |name| Ok(self.runner.approvals.grant(request, &UserId::new(name)?, now)?);
-        let approvals = names.take(request.quorum() as usize).map(grant).collect::<Outcome<Vec<_>>>()?;
+        let approvals = names.take(request.quorum() as usize).map(grant).collect::<Played<Vec<_>>>()?;
         if let Some(held) = &mut label.held {
             held.approvals.extend_from_slice(&approvals);
         }
@@ -120,7 +120,7 @@ impl<'a> Player<'a> {
         }
     }
 
-    fn carry_out(&mut self, call: &Call, permit: Permit, label: &mut Label) -> Outcome {
+    fn carry_out(&mut self, call: &Call, permit: Permit, label: &mut Label) -> Played {
         let (member, id) = (self.current, permit.call_id());
         if call.label.is_some() {
             let (tool, args, credential) =
@@ -134,7 +134,7 @@ impl<'a> Player<'a> {
         Ok(Done::default())
     }
 
-    fn complete(&mut self, member: usize, mut permit: Permit, ending: &Ending) -> Outcome {
+    fn complete(&mut self, member: usize, mut permit: Permit, ending: &Ending) -> Played {
         let now = self.now();
         let result = self.runs.with(member, now, |_, _| {
             if let Ending::Json { metered, .. }
@@ -158,14 +158,14 @@ impl<'a> Player<'a> {
     }
 
     /// Completes an open call, or says how an unknown one ended.
-    pub fn settle(&mut self, label: &str, ending: &Ending) -> Outcome {
+    pub fn settle(&mut self, label: &str, ending: &Ending) -> Played {
         let &Allowed { member, call, .. } = self.allowed(label, Rule::RequestNotAllowed)?;
         if let Some(permit) = self.runs.tree(member)?.open.remove(&call) {
             return self.complete(member, permit, ending);
         }
         let outcome = match ending {
-            Ending::Json { .. } | Ending::Text { .. } => crate::Outcome::Succeeded,
-            Ending::Failed { .. } => crate::Outcome::Failed,
+            Ending::Json { .. } | Ending::Text { .. } => Outcome::Succeeded,
+            Ending::Failed { .. } => Outcome::Failed,
             Ending::Unknown => return Err(not_open(label)),
         };
         let now = self.now();
@@ -174,7 +174,7 @@ impl<'a> Player<'a> {
     }
 
     /// The run and the id of a call whose permit is still held.
-    pub fn open_call(&mut self, label: &str) -> Outcome<(usize, CallId)> {
+    pub fn open_call(&mut self, label: &str) -> Played<(usize, CallId)> {
         let &Allowed { member, call, .. } = self.allowed(label, Rule::RequestNotAllowed)?;
         if self.runs.tree(member)?.open.contains_key(&call) {
             return Ok((member, call));
@@ -182,31 +182,31 @@ impl<'a> Player<'a> {
         Err(not_open(label))
     }
 
-    fn allowed(&self, label: &str, otherwise: Rule) -> Outcome<&Allowed> {
+    fn allowed(&self, label: &str, otherwise: Rule) -> Played<&Allowed> {
         let allowed = self.labels.get(label).and_then(|label| label.allowed.as_ref());
         allowed.ok_or_else(|| gave_no("permit", label, otherwise))
     }
 
-    fn held(&mut self, label: &str) -> Outcome<&mut Held> {
+    fn held(&mut self, label: &str) -> Played<&mut Held> {
         let held = self.labels.get_mut(label).and_then(|label| label.held.as_mut());
         held.ok_or_else(|| gave_no("request", label, Rule::ApprovalInvalid))
     }
 
-    pub fn approve(&mut self, label: &str, by: &UserId) -> Outcome<()> {
+    pub fn approve(&mut self, label: &str, by: &UserId) -> Played<()> {
         let (service, now) = (&self.runner.approvals, self.now());
         let held = self.held(label)?;
         held.approvals.push(service.grant(&held.request, by, now)?);
         Ok(())
     }
 
-    pub fn reject(&mut self, label: &str, by: &UserId) -> Outcome<()> {
+    pub fn reject(&mut self, label: &str, by: &UserId) -> Played<()> {
         let (service, now) = (&self.runner.approvals, self.now());
         let held = self.held(label)?;
         let (member, rejection) = (held.member, service.reject(&held.request, by, now)?);
         self.runs.with(member, now, |run, _| Ok(run.record_rejection(&rejection, now)?))
     }
 
-    pub fn present(&self, to: &Presentation) -> Outcome<()> {
+    pub fn present(&self, to: &Presentation) -> Played<()> {
         let call = self.allowed(&to.label, Rule::CredentialInvalid)?;
         let run = self.runs.member(call.member)?;
         let expected = Expected::new()

@@ -4,7 +4,7 @@ use std::fmt;
 use std::net::IpAddr;
 use std::time::Duration;
 
-use super::report::Decision;
+use super::report::VerdictKind;
 use crate::{
     Decimal, Digest, Json, LoadError, Manifest, PathAccess, Rule, RunId, Subject, TenantId, ToolName, UserId,
 };
@@ -51,16 +51,16 @@ pub(super) struct Step {
     pub expect_result: Option<Json>,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Expect {
-    Decision(Decision),
+    Verdict(VerdictKind),
     Rule(Rule),
 }
 
 impl fmt::Display for Expect {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Decision(decision) => decision.fmt(f),
+            Self::Verdict(verdict) => verdict.fmt(f),
             Self::Rule(rule) => rule.fmt(f),
         }
     }

@@ -1,12 +1,12 @@
 //! Testing a policy: cases of steps, each with the verdict that it should get.
 //!
 //! This is what `runfence test` runs. Each case has a fresh enforcer and a simulated clock, and takes its
-//! steps through the same API as a host. Nothing here reads a file, so the caller supplies the text of any
+//! steps through the same API as a host. Nothing here reads a file, so the caller supplies any
 //! manifest that the scenario names by its path.
 //!
 //! ```
-//! use runfence::Keys;
 //! use runfence::scenario::{Runner, Scenario};
+//! use runfence::{Keys, Manifest};
 //!
 //! let mut scenario = Scenario::from_yaml(
 //!     "
@@ -19,7 +19,8 @@
 //! ",
 //! )?;
 //! assert_eq!(scenario.missing_manifests(), ["support.yaml"]);
-//! scenario.supply_manifest("support.yaml", "{profile: support, tools: {allow: [lookup]}}")?;
+//! let manifest = Manifest::from_yaml("{profile: support, tools: {allow: [lookup]}}")?;
+//! scenario.supply_manifest("support.yaml", manifest);
 //!
 //! let mut runner = Runner::new(&Keys::new("test", &[7; 32])?)?;
 //! for case in runner.run(&scenario) {
@@ -27,7 +28,7 @@
 //!         assert!(step.passed(), "line {}: {step}", step.line());
 //!     }
 //! }
-//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! # Ok::<(), runfence::Error>(())
 //! ```
 
 mod calls;
@@ -41,18 +42,24 @@ mod runs;
 use std::collections::BTreeMap;
 use std::fmt;
 
-use ring::digest::{Context, Digest, SHA256, digest};
-
 use self::case::{Case, Source};
 use self::play::Player;
-pub use self::report::{CaseReport, Decision, StepReport};
+pub use self::report::{CaseReport, StepReport, VerdictKind};
 use crate::document::{Document, Format};
-use crate::{ApprovalService, Enforcer, Error, Keys, LoadError, Manifest, Nonce};
+use crate::{ApprovalService, Digest, Enforcer, Error, Keys, LoadError, Manifest, Nonce};
 
 /// Deeper than arguments may be, so that a step can show them being refused.
 const FORMAT: Format = Format { max_bytes: Scenario::MAX_BYTES, max_depth: 256, is_policy: false };
 
 /// A scenario file that has been read and checked.
+///
+/// ```
+/// use runfence::scenario::Scenario;
+///
+/// let misspelled = "{manifest: {profile: p}, cases: [{steps: [{tool: pay, expect: tool_denid}]}]}";
+/// let error = Scenario::from_yaml(misspelled).unwrap_err();
+/// assert!(error.message().contains("did you mean `tool_denied`?"));
+/// ```
 pub struct Scenario {
     cases: Vec<Case>,
     /// The manifests that it names, by path, once they are supplied.
@@ -86,7 +93,7 @@ impl Scenario {
     fn load(text: &str, replacement: Option<&Manifest>) -> Result<Self, LoadError> {
         let mut files = Files::new();
         let cases = load::cases(&Document::from_yaml(text, FORMAT)?.root(), replacement, &mut files)?;
-        Ok(Self { cases, files, text_digest: digest(&SHA256, text.as_bytes()) })
+        Ok(Self { cases, files, text_digest: Digest::of(text.as_bytes()) })
     }
 
     /// The paths, as written, of the manifests that are yet to be supplied. They are relative to the scenario.
@@ -94,13 +101,9 @@ impl Scenario {
         self.files.iter().filter(|(_, file)| file.is_none()).map(|(path, _)| path.clone()).collect()
     }
 
-    /// Gives the text of the manifest that the scenario names as `path`.
-    ///
-    /// # Errors
-    /// If the manifest is invalid. The line is one of `text`.
-    pub fn supply_manifest(&mut self, path: &str, text: &str) -> Result<(), LoadError> {
-        self.files.insert(path.to_owned(), Some(Manifest::from_yaml(text)?));
-        Ok(())
+    /// Gives the manifest that the scenario names as `path`.
+    pub fn supply_manifest(&mut self, path: &str, manifest: Manifest) {
+        self.files.insert(path.to_owned(), Some(manifest));
     }
 
     fn manifest(&self, source: &Source) -> Result<Manifest, LoadError> {
@@ -121,6 +124,19 @@ impl fmt::Debug for Scenario {
 }
 
 /// Runs scenarios. The same ones in the same order always give the same reports and the same log.
+///
+/// ```
+/// use runfence::scenario::{Runner, Scenario, VerdictKind};
+/// use runfence::{Keys, Manifest};
+///
+/// let manifest = Manifest::from_yaml("profile: closed")?;
+/// let scenario = Scenario::from_yaml_under("cases: [{steps: [{tool: pay}]}]", &manifest)?;
+/// let mut runner = Runner::new(&Keys::new("test", &[7; 32])?)?.keep_log();
+/// let cases = runner.run(&scenario).collect::<Result<Vec<_>, _>>()?;
+/// assert_eq!(cases[0].steps()[0].verdict(), VerdictKind::Deny);
+/// assert!(cases[0].log().contains("tool_not_allowlisted"));
+/// # Ok::<(), runfence::Error>(())
+/// ```
 #[derive(Debug)]
 pub struct Runner {
     keys: Keys,
@@ -153,6 +169,7 @@ impl Runner {
 
     /// Runs each case when the iterator reaches it.
     ///
+    /// # Errors
     /// An item is an error if its case needs a manifest that was not supplied, or its first run cannot start.
     pub fn run<'a>(
         &'a mut self,
@@ -166,9 +183,8 @@ impl Runner {
 
     /// Differs for each run of each case, so that runs with one id have different chains in a shared log.
     fn nonce(&self, scenario: &Scenario, manifest: &Manifest, run: usize) -> Nonce {
-        let mut hash = Context::new(&SHA256);
-        hash.update(scenario.text_digest.as_ref());
-        hash.update(format!("{} {} {run}", manifest.digest(), self.cases_run).as_bytes());
-        hash.finish().as_ref().first_chunk().copied().unwrap_or([0; 16]).into()
+        let place = format!("{} {run}", self.cases_run);
+        let parts = [&scenario.text_digest.0, &manifest.digest().0, place.as_bytes()];
+        Digest::of_fields("scenario", &parts).short().0.into()
     }
 }

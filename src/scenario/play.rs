@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use super::calls::Label;
 use super::case::{Action, Case, Child, RunSetup, Victim};
-use super::report::{CaseReport, Done, Outcome, Refused, StepReport};
+use super::report::{CaseReport, Done, Played, Refused, StepReport};
 use super::requests::Trail;
 use super::runs::{Member, Runs};
 use super::{Runner, Scenario};
@@ -102,7 +102,7 @@ impl<'a> Player<'a> {
         Timestamp::from_unix_millis(START_UNIX_MILLIS).saturating_add(self.elapsed)
     }
 
-    fn take(&mut self, action: &'a Action) -> Outcome {
+    fn take(&mut self, action: &'a Action) -> Played {
         let now = self.now();
         match action {
             Action::Tool(call) => return self.call(call),
@@ -138,16 +138,16 @@ impl<'a> Player<'a> {
         Ok(Done::default())
     }
 
-    fn ask<T, E: Into<Refused>>(&mut self, ask: impl FnOnce(&Run) -> Result<T, E>) -> Outcome<T> {
+    fn ask<T, E: Into<Refused>>(&mut self, ask: impl FnOnce(&Run) -> Result<T, E>) -> Played<T> {
         self.runs.with(self.current, self.now(), |run, _| ask(run).map_err(Into::into))
     }
 
-    fn user_message(&mut self, text: &str) -> Outcome<()> {
+    fn user_message(&mut self, text: &str) -> Played<()> {
         let (root, now) = (self.runs.lineage(self.current).last().unwrap_or(self.current), self.now());
         self.runs.with(root, now, |run, _| Ok(run.user_message(text, now)?))
     }
 
-    fn kill(&self, victim: &Victim) -> Outcome<()> {
+    fn kill(&self, victim: &Victim) -> Played<()> {
         let Member { id, subject, .. } = self.runs.member(self.current)?;
         let revocation = match victim {
             Victim::Run => Revocation::run(id.clone()),
@@ -160,7 +160,7 @@ impl<'a> Player<'a> {
         Ok(())
     }
 
-    fn start(&mut self, setup: &RunSetup) -> Outcome<()> {
+    fn start(&mut self, setup: &RunSetup) -> Played<()> {
         let RunSetup { id, subject, prompt, vars, secrets } = setup;
         let tree = self.runs.add_tree(secrets);
         let nonce = self.runner.nonce(self.scenario, self.enforcer.manifest(), tree);
@@ -175,7 +175,7 @@ impl<'a> Player<'a> {
         self.ask(|run| prompt.iter().try_for_each(|prompt| run.user_message(prompt, now)))
     }
 
-    fn delegate(&mut self, child: &Child) -> Outcome<()> {
+    fn delegate(&mut self, child: &Child) -> Played<()> {
         let manifest = self.scenario.manifest(&child.manifest);
         let manifest = manifest.map_err(|error| Refused::new(Rule::PolicyUnavailable, error.message()))?;
         let new = NewChild::new(child.id.clone(), manifest);

@@ -1,4 +1,4 @@
-//! What each step was answered, and whether that is what it expected.
+//! The verdict that each step got, and whether that is what it expected.
 
 use std::fmt;
 
@@ -9,12 +9,10 @@ use crate::{Denial, Error, ErrorKind, Json, Reason, Rule};
 const MAX_NAME_CHARS: usize = 128;
 const MAX_RESULT_CHARS: usize = 400;
 
-/// The answer that a step got.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Decision {
+/// The verdict that a step got: a [`Verdict`](crate::Verdict) without its permit, request or denial.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum VerdictKind {
     /// It was allowed, or it decides nothing.
-    #[default]
     Allow,
     /// It waits for a person.
     Hold,
@@ -22,7 +20,7 @@ pub enum Decision {
     Deny,
 }
 
-impl Decision {
+impl VerdictKind {
     /// `allow`, `hold` or `deny`.
     pub fn as_str(self) -> &'static str {
         match self {
@@ -33,7 +31,7 @@ impl Decision {
     }
 }
 
-impl fmt::Display for Decision {
+impl fmt::Display for VerdictKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(self.as_str())
     }
@@ -54,7 +52,8 @@ pub(super) struct Done {
 #[derive(Clone)]
 pub(super) struct Refused(pub Reason);
 
-pub(super) type Outcome<T = Done> = Result<T, Refused>;
+/// What came of a step, or of a part of one.
+pub(super) type Played<T = Done> = Result<T, Refused>;
 
 impl Refused {
     pub fn new(rule: Rule, detail: &str) -> Self {
@@ -81,13 +80,13 @@ impl From<Error> for Refused {
     }
 }
 
-/// One step's answer. `Display` says what was expected, what happened and why, and is safe to print.
-#[derive(Clone, Debug)]
+/// One step's verdict. `Display` says what was expected, what happened and why, and is safe to print.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct StepReport {
     line: usize,
     kind: &'static str,
     name: Option<String>,
-    decision: Decision,
+    verdict: VerdictKind,
     reasons: Vec<Reason>,
     would_deny: Option<Reason>,
     after_approval: Option<Reason>,
@@ -97,12 +96,12 @@ pub struct StepReport {
 }
 
 impl StepReport {
-    pub(super) fn new(step: &Step, outcome: Outcome, would_deny: Option<Reason>) -> Self {
-        let (decision, reasons, result, after_approval) = match outcome {
-            Err(Refused(reason)) => (Decision::Deny, vec![reason], None, None),
+    pub(super) fn new(step: &Step, outcome: Played, would_deny: Option<Reason>) -> Self {
+        let (verdict, reasons, result, after_approval) = match outcome {
+            Err(Refused(reason)) => (VerdictKind::Deny, vec![reason], None, None),
             Ok(Done { holds, result, after_approval }) => {
-                let decision = if holds.is_empty() { Decision::Allow } else { Decision::Hold };
-                (decision, holds, result, after_approval)
+                let verdict = if holds.is_empty() { VerdictKind::Allow } else { VerdictKind::Hold };
+                (verdict, holds, result, after_approval)
             }
         };
         let show = |json: &Json| excerpt(json.as_str(), MAX_RESULT_CHARS);
@@ -120,13 +119,13 @@ impl StepReport {
                 | Action::Reply(_)
                 | Action::Present(_)
         );
-        let as_written = step.expect.is_some() || !asks && decision == Decision::Allow;
+        let as_written = step.expect.is_some() || !asks && verdict == VerdictKind::Allow;
         Self {
             line: step.line,
             kind: step.kind,
             name: step.action.name().map(|name| excerpt(name, MAX_NAME_CHARS)),
             is_routine: as_written && would_deny.is_none(),
-            decision,
+            verdict,
             reasons,
             would_deny,
             after_approval,
@@ -140,9 +139,9 @@ impl StepReport {
         self.line
     }
 
-    /// The answer. With `on_hold: approve` it is the first one.
-    pub fn decision(&self) -> Decision {
-        self.decision
+    /// The verdict. With `on_hold: approve` it is the first one.
+    pub fn verdict(&self) -> VerdictKind {
+        self.verdict
     }
 
     /// The rule of a denial, or the first of a hold.
@@ -174,7 +173,7 @@ impl StepReport {
 
     fn meets(&self, expected: Expect) -> bool {
         match expected {
-            Expect::Decision(decision) => decision == self.decision,
+            Expect::Verdict(verdict) => verdict == self.verdict,
             Expect::Rule(rule) => Some(rule) == self.rule(),
         }
     }
@@ -185,8 +184,8 @@ impl fmt::Display for StepReport {
         f.write_str(self.kind)?;
         self.name.iter().try_for_each(|name| write!(f, " {name}"))?;
         match self.expected.filter(|expected| !self.meets(*expected)) {
-            Some(expected) => write!(f, ": expected {expected}, got {}", self.decision)?,
-            None => write!(f, ": {}", self.decision)?,
+            Some(expected) => write!(f, ": expected {expected}, got {}", self.verdict)?,
+            None => write!(f, ": {}", self.verdict)?,
         }
         self.reasons.iter().try_for_each(|reason| write!(f, "\n    {reason}"))?;
         self.after_approval.iter().try_for_each(|reason| write!(f, "\n    once approved: {reason}"))?;
@@ -198,7 +197,7 @@ impl fmt::Display for StepReport {
 }
 
 /// What came of one case.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct CaseReport {
     pub(super) name: String,
     pub(super) steps: Vec<StepReport>,
@@ -223,7 +222,7 @@ impl CaseReport {
     }
 
     /// Whether some run was in observe mode, and so did not enforce all of its manifest.
-    pub fn observed(&self) -> bool {
+    pub fn is_observed(&self) -> bool {
         self.observed
     }
 

@@ -2,7 +2,7 @@
 
 use super::case::{Redirect, Request};
 use super::play::Player;
-use super::report::{Outcome, Refused};
+use super::report::{Played, Refused};
 use crate::{Route, Rule};
 
 /// The last request that was allowed, and how it was reached.
@@ -16,12 +16,12 @@ pub(super) struct Trail<'a> {
 }
 
 impl<'a> Player<'a> {
-    pub fn request(&mut self, member: usize, request: &'a Request) -> Outcome<()> {
+    pub fn request(&mut self, member: usize, request: &'a Request) -> Played<()> {
         self.trail = Some(self.begin(member, request)?);
         Ok(())
     }
 
-    fn begin(&mut self, member: usize, first: &'a Request) -> Outcome<Trail<'a>> {
+    fn begin(&mut self, member: usize, first: &'a Request) -> Played<Trail<'a>> {
         let via = first.via.as_deref().map(|label| self.open_call(label)).transpose()?;
         let (member, now) = (via.map_or(member, |(member, _)| member), self.now());
         self.runs.with(member, now, |run, tree| {
@@ -34,7 +34,7 @@ impl<'a> Player<'a> {
         })
     }
 
-    pub fn redirect(&mut self, redirect: &'a Redirect) -> Outcome<()> {
+    pub fn redirect(&mut self, redirect: &'a Redirect) -> Played<()> {
         let nothing =
             || Refused::new(Rule::UrlMalformed, "no `url` has been allowed, so there is none to follow");
         let mut trail = self.trail.take().ok_or_else(nothing)?;
@@ -44,7 +44,7 @@ impl<'a> Player<'a> {
     }
 
     /// Makes the request again if its run has been restored since, as a host would have to.
-    fn renew(&mut self, trail: &mut Trail<'a>) -> Outcome<()> {
+    fn renew(&mut self, trail: &mut Trail<'a>) -> Played<()> {
         if self.runs.tree(trail.member)?.suspensions != trail.suspensions {
             let mut again = self.begin(trail.member, trail.first)?;
             trail.followed.iter().try_for_each(|redirect| self.follow(&mut again, redirect))?;
@@ -53,7 +53,7 @@ impl<'a> Player<'a> {
         Ok(())
     }
 
-    fn follow(&mut self, trail: &mut Trail<'a>, redirect: &'a Redirect) -> Outcome<()> {
+    fn follow(&mut self, trail: &mut Trail<'a>, redirect: &'a Redirect) -> Played<()> {
         let now = self.now();
         trail.route = self.runs.with(trail.member, now, |_, _| {
             let checked = trail.route.check_redirect(redirect.status, &redirect.location, now)?;

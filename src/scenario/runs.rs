@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
-use super::report::{Outcome, Refused};
+use super::report::{Played, Refused};
 use crate::{
     CallId, Checkpoint, Digest, Enforcer, Event, Permit, Reason, Record, Rule, Run, RunId, SavedRun, Subject,
     Timestamp,
@@ -15,7 +15,7 @@ pub(super) struct Member {
     pub id: RunId,
     pub subject: Subject,
     /// Or why it could not be started or restored, which is then the answer to each of its steps.
-    pub run: Outcome<Run>,
+    pub run: Played<Run>,
     /// The index of its tree.
     pub tree: usize,
     pub parent: Option<usize>,
@@ -79,19 +79,19 @@ impl Runs {
         index
     }
 
-    pub fn find(&self, id: &RunId) -> Outcome<usize> {
+    pub fn find(&self, id: &RunId) -> Played<usize> {
         self.by_id.get(id).copied().ok_or_else(not_started)
     }
 
-    pub fn member(&self, index: usize) -> Outcome<&Member> {
+    pub fn member(&self, index: usize) -> Played<&Member> {
         self.members.get(index).ok_or_else(not_started)
     }
 
-    pub fn run(&self, index: usize) -> Outcome<Run> {
+    pub fn run(&self, index: usize) -> Played<Run> {
         self.member(index)?.run.clone()
     }
 
-    pub fn tree(&mut self, member: usize) -> Outcome<&mut Tree> {
+    pub fn tree(&mut self, member: usize) -> Played<&mut Tree> {
         let tree = self.member(member)?.tree;
         self.trees.get_mut(tree).ok_or_else(not_started)
     }
@@ -111,8 +111,8 @@ impl Runs {
         &mut self,
         member: usize,
         now: Timestamp,
-        act: impl FnOnce(&Run, &mut Tree) -> Outcome<T>,
-    ) -> Outcome<T> {
+        act: impl FnOnce(&Run, &mut Tree) -> Played<T>,
+    ) -> Played<T> {
         let run = self.run(member)?;
         if self.stored {
             self.load_ledgers(member, &run)?;
@@ -130,7 +130,7 @@ impl Runs {
         outcome
     }
 
-    fn load_ledgers(&mut self, member: usize, run: &Run) -> Outcome<()> {
+    fn load_ledgers(&mut self, member: usize, run: &Run) -> Played<()> {
         let tree = self.member(member)?.tree;
         let known = &mut self.trees.get_mut(tree).ok_or_else(not_started)?.ledgers;
         for ledger in run.ledger_keys().iter().filter_map(|key| self.ledgers.get(key)) {
@@ -142,7 +142,7 @@ impl Runs {
     }
 
     /// Steps take turns, so no compare-and-swap could fail.
-    fn commit(&mut self, member: usize, checkpoint: Checkpoint) -> Outcome<()> {
+    fn commit(&mut self, member: usize, checkpoint: Checkpoint) -> Played<()> {
         for ledger in checkpoint.ledgers() {
             self.tree(member)?.ledgers.insert(ledger.key().to_owned(), ledger.sequence());
             self.ledgers.insert(ledger.key().to_owned(), ledger.clone());
@@ -162,7 +162,7 @@ impl Runs {
             return;
         }
         for event in lines.lines().filter_map(|line| line.parse::<Event>().ok()) {
-            self.observed |= event.text("mode") == Some("observe");
+            self.observed |= event.is_observed();
             if let Some(rule) = event.text("would_deny").and_then(|rule| rule.parse().ok()) {
                 let text = |name| event.text(name).unwrap_or_default();
                 self.would_deny.get_or_insert_with(|| Reason::new(rule, text("key"), text("detail")));
@@ -177,7 +177,7 @@ impl Runs {
         enforcer: &Enforcer,
         now: Timestamp,
         later: Timestamp,
-    ) -> Outcome<()> {
+    ) -> Played<()> {
         let checkpoint = self.run(member)?.suspend(now)?;
         let snapshot = checkpoint.snapshot().clone();
         self.commit(member, checkpoint)?;
@@ -186,7 +186,7 @@ impl Runs {
         tree.open.clear();
         tree.ledgers.clear();
         let members = tree.members.clone();
-        let old = members.iter().map(|index| self.run(*index)).collect::<Outcome<Vec<_>>>()?;
+        let old = members.iter().map(|index| self.run(*index)).collect::<Played<Vec<_>>>()?;
         if let Err(refused) = self.restore(member, enforcer, &old, &snapshot, later) {
             self.replace(&members, |_| Err(refused.clone()));
             self.tree(member)?.stranded = Some((old, snapshot, now));
@@ -202,7 +202,7 @@ impl Runs {
         old: &[Run],
         snapshot: &Record,
         now: Timestamp,
-    ) -> Outcome<()> {
+    ) -> Played<()> {
         let tree = self.tree(member)?;
         let (root, children) = old.split_first().ok_or_else(not_started)?;
         let saved = SavedRun::new(root.id().clone(), snapshot.bytes());
@@ -215,7 +215,7 @@ impl Runs {
         Ok(())
     }
 
-    fn replace(&mut self, members: &[usize], run: impl Fn(&RunId) -> Outcome<Run>) {
+    fn replace(&mut self, members: &[usize], run: impl Fn(&RunId) -> Played<Run>) {
         for index in members {
             if let Some(member) = self.members.get_mut(*index) {
                 member.run = run(&member.id);
@@ -232,7 +232,7 @@ impl Runs {
         }
     }
 
-    fn finish(&mut self, root: usize, enforcer: &Enforcer, now: Timestamp) -> Outcome<()> {
+    fn finish(&mut self, root: usize, enforcer: &Enforcer, now: Timestamp) -> Played<()> {
         if let Some((old, snapshot, saved)) = self.tree(root)?.stranded.take() {
             self.restore(root, enforcer, &old, &snapshot, saved)?;
         }

@@ -279,7 +279,7 @@ fn a_later_version_is_refused_by_name() {
 #[test]
 fn every_step_of_the_scenario_passes() {
     let mut scenario = Scenario::from_yaml(&text("scenario.yaml")).unwrap();
-    scenario.supply_manifest("manifest.yaml", &text("manifest.yaml")).unwrap();
+    scenario.supply_manifest("manifest.yaml", Manifest::from_yaml(&text("manifest.yaml")).unwrap());
     let mut steps = 0;
     for case in Runner::new(&keys()).unwrap().run(&scenario) {
         for step in case.unwrap().steps() {

@@ -5,7 +5,7 @@ mod files;
 
 use std::path::Path;
 
-use runfence::scenario::{CaseReport, Decision, Runner, Scenario, StepReport};
+use runfence::scenario::{CaseReport, Runner, Scenario, StepReport, VerdictKind};
 use runfence::{Keys, Purpose, Rule};
 
 use crate::support::{keys, manifest};
@@ -77,7 +77,7 @@ fn an_expectation_is_met_by_its_verdict_or_its_rule_and_nothing_else() {
 #[test]
 fn a_step_that_expects_nothing_is_reported_and_cannot_fail() {
     let report = step("{tool: other}");
-    assert_eq!((report.decision(), report.rule()), (Decision::Deny, Some(Rule::ToolNotAllowlisted)));
+    assert_eq!((report.verdict(), report.rule()), (VerdictKind::Deny, Some(Rule::ToolNotAllowlisted)));
     assert!(report.passed() && report.is_notable());
     assert!(!step("{wait: 1}").is_notable() && !step("{tool: other, expect: deny}").is_notable());
 }
@@ -107,7 +107,7 @@ fn a_result_other_than_the_expected_one_fails() {
 fn a_call_that_fails_once_approved_is_shown_and_fails_a_step_that_expects_anything() {
     let call = "tool: pay, on_hold: approve, result_bytes: 21";
     let report = step(&format!("{{{call}, expect: hold}}"));
-    assert!(report.decision() == Decision::Hold && !report.passed());
+    assert!(report.verdict() == VerdictKind::Hold && !report.passed());
     assert!(report.to_string().contains("once approved: response_too_large"), "{report}");
     assert!(step(&format!("{{{call}}}")).passed());
 }
@@ -129,14 +129,14 @@ fn observe_mode_shows_what_each_kind_of_step_would_have_got() {
     use Rule::*;
     let let_through = [ToolNotAllowlisted, HostNotAllowlisted, PathNotAllowlisted, ResponseTooLarge];
     assert_eq!(rules, [&let_through.map(Some)[..], &[None, None]].concat());
-    assert!(observed.observed());
+    assert!(observed.is_observed());
 }
 
 #[test]
 fn a_payload_cannot_pass_for_observe_mode() {
     let steps = "{tool: look, args: {mode: observe, would_deny: tool_denied}}";
     let case = case(&format!("{SHOP}\naudit: {{payloads: full}}"), steps);
-    assert!(!case.observed() && case.steps()[0].would_deny().is_none());
+    assert!(!case.is_observed() && case.steps()[0].would_deny().is_none());
 }
 
 #[test]

@@ -91,7 +91,7 @@ fn a_replacement_takes_the_place_of_the_files_manifest_alone() {
         ["child.yaml", "own.yaml", "shared.yaml"]
     );
     let mut replaced = Scenario::from_yaml_under(text, &manifest("")).unwrap();
-    replaced.supply_manifest("own.yaml", "profile: own").unwrap();
+    replaced.supply_manifest("own.yaml", manifest(""));
     assert_eq!(replaced.missing_manifests(), ["child.yaml"]);
 }
 

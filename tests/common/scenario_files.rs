@@ -22,7 +22,8 @@ pub fn assert_all_pass(folder: &Path) {
         let loaded = Scenario::from_yaml(&fs::read_to_string(&path).unwrap());
         let mut scenario = loaded.unwrap_or_else(|error| panic!("{}: {error}", path.display()));
         for name in scenario.missing_manifests() {
-            scenario.supply_manifest(&name, &fs::read_to_string(folder.join(&name)).unwrap()).unwrap();
+            let text = fs::read_to_string(folder.join(&name)).unwrap();
+            scenario.supply_manifest(&name, runfence::Manifest::from_yaml(&text).unwrap());
         }
         for case in runner.run(&scenario).map(Result::unwrap) {
             cases += 1;

@@ -5,7 +5,7 @@ use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use runfence::Manifest;
-use runfence::review::{MAX_MANIFEST_BYTES, json_string, visible};
+use runfence::review::{json_string, visible};
 use runfence::scenario::{CaseReport, Runner, Scenario, StepReport};
 
 use crate::exit::{Failure, Status};
@@ -99,10 +99,8 @@ fn load(path: &Path, manifest: Option<&Manifest>, inputs: &mut Vec<PathBuf>) -> 
         // Only the command line can ask for standard input.
         let file = if is_stdin(&file) { Path::new(".").join(file) } else { file };
         inputs.push(file.clone());
-        let supplied = read_text(&file, MAX_MANIFEST_BYTES).and_then(|text| {
-            scenario.supply_manifest(&written, &text).map_err(|error| Failure::load(&file, &error))
-        });
-        supplied.map_err(|failure| failure.with_note(format!("the manifest of {}", name(path))))?;
+        let whose = |failure: Failure| failure.with_note(format!("the manifest of {}", name(path)));
+        scenario.supply_manifest(&written, load_manifest(&file).map_err(whose)?);
     }
     Ok(scenario)
 }
@@ -114,7 +112,7 @@ fn describe(path: &Path, number: usize, step: &StepReport) -> String {
 
 fn print_case(path: &Path, case: &CaseReport, verbose: bool, out: &mut Output) {
     let mark = if case.passed() { "ok  " } else { "FAIL" };
-    let mode = if case.observed() { format!("[{OBSERVE_MODE}] ") } else { String::new() };
+    let mode = if case.is_observed() { format!("[{OBSERVE_MODE}] ") } else { String::new() };
     writeln!(out, "  {mark}  {mode}{}", visible(case.name()));
     for (step, number) in case.steps().iter().zip(1..).filter(|(step, _)| verbose || step.is_notable()) {
         describe(path, number, step).lines().for_each(|line| writeln!(out, "        {line}"));
@@ -123,11 +121,11 @@ fn print_case(path: &Path, case: &CaseReport, verbose: bool, out: &mut Output) {
 
 fn print_json(path: &Path, case: &CaseReport, out: &mut Output) {
     let (file, name) = (json_string(&path.to_string_lossy()), json_string(case.name()));
-    if case.observed() {
+    if case.is_observed() {
         notice(format!("runfence: {OBSERVE_MODE}: {}", visible(case.name())));
     }
     for (step, number) in case.steps().iter().zip(1..) {
-        let (verdict, ok) = (step.decision(), step.passed());
+        let (verdict, ok) = (step.verdict(), step.passed());
         let rule = step.rule().map_or_else(|| "null".to_owned(), |rule| format!("\"{rule}\""));
         write!(
             out,
@@ -149,7 +147,7 @@ impl Totals {
         self.cases += 1;
         self.steps += case.steps().len();
         self.failed += case.steps().iter().filter(|step| !step.passed()).count();
-        self.observed += usize::from(case.observed());
+        self.observed += usize::from(case.is_observed());
     }
 
     fn refuse(&mut self, failure: &Failure, out: &mut Output) {

@@ -23,9 +23,7 @@ use crate::text::excerpt;
 pub struct ManifestFile {
     /// The path, as it is to be written.
     pub path: String,
-    /// The file's text.
-    pub text: String,
-    /// What the text loads as.
+    /// What the file loads as.
     pub manifest: Manifest,
 }
 
@@ -148,7 +146,7 @@ impl Incident {
             return Ok(Vec::new());
         };
         let mut scenario = Scenario::from_yaml(yaml)?;
-        self.files().try_for_each(|file| scenario.supply_manifest(&file.path, &file.text))?;
+        self.files().for_each(|file| scenario.supply_manifest(&file.path, file.manifest.clone()));
         let mut runner = Runner::new(&Keys::new("check", &Digest::of(b"check").0)?)?;
         let mut failures = Vec::new();
         for (report, case) in runner.run(&scenario).zip(&self.cases) {

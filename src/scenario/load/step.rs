@@ -7,7 +7,7 @@ use super::call::ending;
 use super::{Loader, Result, flag, id, id_or, text};
 use crate::document::{Fields, Node, quoted, suggest};
 use crate::scenario::case::{Action, Expect, Presentation, Redirect, Request, Step, Victim};
-use crate::scenario::report::Decision;
+use crate::scenario::report::VerdictKind;
 use crate::{Decimal, PathAccess, Rule};
 
 /// What a name resolves to unless the step says otherwise. Nothing connects to it.
@@ -117,9 +117,9 @@ fn misplaced(step: &Node<'_>, kind: &str, known: &[&str]) -> Option<crate::LoadE
 }
 
 fn expect(node: &Node<'_>) -> Result<Expect> {
-    let decisions = [Decision::Allow, Decision::Hold, Decision::Deny];
-    let decisions = decisions.into_iter().map(|decision| (decision.as_str(), Expect::Decision(decision)));
-    let words = decisions.chain(Rule::ALL.iter().map(|rule| (rule.as_str(), Expect::Rule(*rule))));
+    let verdicts = [VerdictKind::Allow, VerdictKind::Hold, VerdictKind::Deny];
+    let verdicts = verdicts.into_iter().map(|verdict| (verdict.as_str(), Expect::Verdict(verdict)));
+    let words = verdicts.chain(Rule::ALL.iter().map(|rule| (rule.as_str(), Expect::Rule(*rule))));
     const WANTED: &str = "`allow`, `hold`, `deny` or the name of a rule";
     let written = node.text().map_err(|_| node.expected(WANTED))?;
     let found = words.clone().find(|(word, _)| word.eq_ignore_ascii_case(written));

@@ -39,7 +39,7 @@ fn assert_real(witness: &Witness, old: &Manifest, new: &Manifest) {
     });
     let (refused, before) = was.steps().split_last().unwrap();
     assert!(is.passed() && !refused.passed() && before.iter().all(|step| step.passed()), "{text}");
-    let fared = (refused.decision().as_str(), is.steps().last().unwrap().decision().as_str());
+    let fared = (refused.verdict().as_str(), is.steps().last().unwrap().verdict().as_str());
     let is_filtered = fared == ("allow", "allow") && witness.old.verdict == "filter";
     assert!(
         is_filtered || matches!(fared, ("deny", "hold" | "allow") | ("hold", "allow")),

@@ -11,8 +11,8 @@ use super::random::{CHILD, plain_manifest, scenario, stateful_manifest};
 
 fn log_of(manifest: &str, scenario: &str) -> Vec<Event> {
     let mut scenario = Scenario::from_yaml(scenario).unwrap();
-    scenario.supply_manifest("m.yaml", manifest).unwrap();
-    scenario.supply_manifest("child.yaml", CHILD).unwrap();
+    scenario.supply_manifest("m.yaml", Manifest::from_yaml(manifest).unwrap());
+    scenario.supply_manifest("child.yaml", Manifest::from_yaml(CHILD).unwrap());
     let mut runner = Runner::new(&Keys::new("k", &[1; 32]).unwrap()).unwrap().keep_log();
     let report = runner.run(&scenario).next().unwrap().unwrap();
     report.log().lines().map(|line| line.parse().unwrap()).collect()
@@ -52,7 +52,7 @@ proptest! {
     #[test]
     fn the_scenario_of_a_log_passes(manifest in stateful_manifest(), scenario in scenario()) {
         let log = log_of(&manifest, &scenario);
-        let file = |path: &str, text: &str| ManifestFile { path: path.into(), text: text.into(), manifest: Manifest::from_yaml(text).unwrap() };
+        let file = |path: &str, text: &str| ManifestFile { path: path.into(), manifest: Manifest::from_yaml(text).unwrap() };
         let others = log.iter().map(|event| event.run_id().to_owned()).collect();
         let mut incident = Incident::new(Wanted::new("run_1", None), others, Some(file("m.yaml", &manifest)), vec![file("child.yaml", CHILD)]);
         log.into_iter().for_each(|event| incident.add(event).unwrap());

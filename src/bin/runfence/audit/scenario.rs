@@ -2,11 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use runfence::Manifest;
-use runfence::review::{Incident, MAX_MANIFEST_BYTES, ManifestFile, Wanted, json_string};
+use runfence::review::{Incident, ManifestFile, Wanted, json_string};
 
 use crate::exit::{Failure, Status};
-use crate::input::read_text;
+use crate::input::load_manifest;
 use crate::logs::Logs;
 use crate::output::{Output, notice};
 
@@ -45,9 +44,7 @@ pub struct Args {
 }
 
 fn manifest_file(path: &Path) -> Result<ManifestFile, Failure> {
-    let text = read_text(path, MAX_MANIFEST_BYTES)?;
-    let manifest = Manifest::from_yaml(&text).map_err(|error| Failure::load(path, &error))?;
-    Ok(ManifestFile { path: path.to_string_lossy().into_owned(), text, manifest })
+    Ok(ManifestFile { path: path.to_string_lossy().into_owned(), manifest: load_manifest(path)? })
 }
 
 pub fn run(args: &Args, out: &mut Output) -> Result<Status, Failure> {

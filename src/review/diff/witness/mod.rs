@@ -25,7 +25,7 @@ use crate::review::lines::lineage;
 use crate::review::proof::Effort;
 use crate::review::trial::Trial;
 use crate::rule::Rule;
-use crate::scenario::{Decision, Runner, Scenario, StepReport};
+use crate::scenario::{Runner, Scenario, StepReport, VerdictKind};
 
 /// The longest witness.
 const MAX_STEPS: usize = 256;
@@ -65,11 +65,11 @@ pub struct Answer {
 const VERDICTS: [&str; 4] = ["deny", "hold", "filter", "allow"];
 
 fn rank(step: &StepReport) -> usize {
-    match step.decision() {
-        Decision::Deny => 0,
-        Decision::Hold => 1,
-        Decision::Allow if !step.passed() => 2,
-        Decision::Allow => 3,
+    match step.verdict() {
+        VerdictKind::Deny => 0,
+        VerdictKind::Hold => 1,
+        VerdictKind::Allow if !step.passed() => 2,
+        VerdictKind::Allow => 3,
     }
 }
 
@@ -177,8 +177,8 @@ impl<'a> Search<'a> {
         }
 
         let expecting = |(mut step, report): (Step, &StepReport)| {
-            step.members.retain(|(key, _)| *key != "on_hold" || report.decision() == Decision::Hold);
-            step.with_text("expect", report.decision().as_str())
+            step.members.retain(|(key, _)| *key != "on_hold" || report.verdict() == VerdictKind::Hold);
+            step.with_text("expect", report.verdict().as_str())
         };
         let steps: Vec<_> = steps.into_iter().zip(&is).take(last.saturating_add(1)).map(expecting).collect();
         // This is what a reader would run. It also shows a call that was approved and then failed.
