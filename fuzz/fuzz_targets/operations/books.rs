@@ -1,0 +1,155 @@
+//! A host's own account of what it was allowed, and the promises that the manifest makes about it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use runfence::CallId;
+
+pub const ROOT: &str = "
+profile: root
+runtime: {lifetime_seconds: 100}
+tools:
+  allow: [read, pay, send]
+  rules:
+    read: {access: read, cost: 1, output: {labels: [untrusted]}}
+    pay:
+      access: write
+      cost: 2
+      args: {amount: {min: 10, max: 80}}
+      approval: {unless: {amount: {max: 20}}}
+      when: [{args: {amount: {min: 60}}, then: hold, quorum: 2}]
+    send:
+      access: constrained_write
+      cost: 0
+      repeatable: true
+      args: {to: {from: [prompt]}}
+      when: [{labels: [untrusted], then: hold}]
+quotas: [{tools: [pay], sum: amount, max: 120}, {tools: [send], max: 2, per: turn}]
+approvals: {ttl_seconds: 30}
+identity: {credential_ttl_seconds: 20}
+limits: {max_tool_calls: 12, max_spend: 16, max_denials: 20}
+audit: {payloads: full}";
+
+pub const CHILD: &str = "{profile: child, tools: {allow: [read, pay, delete]}, limits: {max_tool_calls: 3}}";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Action {
+    Read,
+    /// Of this amount.
+    Pay(u64),
+    /// To the address with this number.
+    Send(u64),
+    Delete,
+}
+
+impl Action {
+    pub fn tool(self) -> &'static str {
+        match self {
+            Self::Read => "read",
+            Self::Pay(_) => "pay",
+            Self::Send(_) => "send",
+            Self::Delete => "delete",
+        }
+    }
+
+    pub fn args(self) -> String {
+        match self {
+            Self::Pay(amount) => format!(r#"{{"amount":{amount}}}"#),
+            Self::Send(to) => format!(r#"{{"to":"u{to}@a.example"}}"#),
+            Self::Read | Self::Delete => "{}".into(),
+        }
+    }
+}
+
+/// An action, and who asks for it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Ask {
+    pub action: Action,
+    pub by_child: bool,
+}
+
+/// An approval that was granted.
+#[derive(Clone, Copy)]
+pub struct Grant {
+    pub ask: Ask,
+    pub request: u64,
+    pub approver: u64,
+    pub time: u64,
+}
+
+#[derive(Clone)]
+pub struct Call {
+    pub ask: Ask,
+    pub turn: u64,
+    pub failed: bool,
+}
+
+/// All that a crash takes back to the last checkpoint. Times are in seconds.
+#[derive(Clone, Default)]
+pub struct Books {
+    pub calls: BTreeMap<CallId, Call>,
+    pub spend: u64,
+    pub paused: u64,
+    pub turn: u64,
+    pub named_by_user: BTreeSet<u64>,
+    pub rejected: BTreeSet<Action>,
+    pub spent_requests: BTreeSet<u64>,
+    pub finished: bool,
+    pub child_finished: bool,
+}
+
+impl Books {
+    /// How many people must approve this.
+    pub fn quorum(&self, action: Action) -> usize {
+        let has_read = self.calls.values().any(|call| call.ask.action == Action::Read);
+        match action {
+            Action::Pay(60..) => 2,
+            Action::Pay(21..) => 1,
+            Action::Send(to) => usize::from(has_read || !self.named_by_user.contains(&to)),
+            _ => 0,
+        }
+    }
+
+    pub fn has_ended(&self, by_child: bool) -> bool {
+        self.finished || by_child && self.child_finished
+    }
+
+    /// Enters an allowed call, and checks every promise.
+    pub fn allow(&mut self, id: CallId, ask: Ask, grants: &[Grant], now: u64) {
+        assert!(!self.has_ended(ask.by_child) && now - self.paused < 100, "the run is over");
+        assert!(!self.rejected.contains(&ask.action), "it was rejected");
+        for grant in grants {
+            assert_eq!(grant.ask, ask, "the approval is for another call");
+            assert!(now < grant.time + 30, "the approval has expired");
+            assert!(!self.spent_requests.contains(&grant.request), "the approval is spent");
+        }
+        let people: BTreeSet<_> = grants.iter().map(|grant| grant.approver).collect();
+        assert!(people.len() >= self.quorum(ask.action), "too few approved");
+        self.spent_requests.extend(grants.iter().map(|grant| grant.request));
+
+        let earlier = self.calls.insert(id, Call { ask, turn: self.turn, failed: false });
+        assert!(earlier.is_none(), "two calls have one number");
+        assert!(self.calls.len() <= 12 && self.calls.values().filter(|call| call.ask.by_child).count() <= 3);
+        let counted = || self.calls.values().filter(|call| !call.failed);
+        match ask.action {
+            Action::Read => self.spend += 1,
+            Action::Pay(amount) => {
+                assert!((10..=80).contains(&amount));
+                assert_eq!(counted().filter(|call| call.ask.action == ask.action).count(), 1, "paid twice");
+                let paid = |call: &Call| if let Action::Pay(amount) = call.ask.action { amount } else { 0 };
+                assert!(counted().map(paid).sum::<u64>() <= 120, "over the quota");
+                self.spend += 2;
+            }
+            Action::Send(_) => {
+                assert!(!ask.by_child, "the child's manifest does not list it");
+                assert!(
+                    counted()
+                        .filter(|call| call.turn == self.turn && call.ask.action.tool() == "send")
+                        .count()
+                        <= 2
+                );
+            }
+            Action::Delete => panic!("the root's manifest does not list it"),
+        }
+        assert!(self.spend <= 16 || matches!(ask.action, Action::Send(_)), "over the budget");
+    }
+}

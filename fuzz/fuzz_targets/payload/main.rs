@@ -1,0 +1,166 @@
+//! The input is a text that is used as JSON, as a call's arguments and as a tool's result.
+#![no_main]
+
+mod canonical;
+
+use std::sync::LazyLock;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use canonical::Reading;
+use runfence::{Enforcer, Json, Kind, Rule, Run, ToolCall, ToolResult, Value};
+use runfence_fuzz::signing::{base64url, hex};
+use runfence_fuzz::{
+    SECRET, assert_printable, at, drain, enforcer, holds_secret, new_run, permit, reached, verified,
+};
+
+const MARKER: &str = "[redacted]";
+
+static ENFORCERS: LazyLock<[Enforcer; 2]> = LazyLock::new(|| {
+    ["full", "digest"].map(|payloads| {
+        enforcer(&format!("{{profile: p, tools: {{allow: [echo]}}, audit: {{payloads: {payloads}}}}}"))
+    })
+});
+
+/// Each way to write the secret that must be found.
+static SPELLINGS: LazyLock<Vec<String>> = LazyLock::new(|| {
+    let each = |write: fn(u8) -> String| SECRET.bytes().map(write).collect::<String>();
+    vec![
+        SECRET.into(),
+        SECRET.to_ascii_uppercase(),
+        hex(SECRET.as_bytes()),
+        STANDARD.encode(SECRET),
+        base64url(format!("x{SECRET}").as_bytes()),
+        each(|byte| format!("%{byte:02X}")),
+        each(|byte| format!("%25{byte:02x}")),
+        each(|byte| format!("\\u{byte:04x}")),
+        each(|byte| format!("&#{byte};")),
+    ]
+});
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    let text = String::from_utf8_lossy(input);
+    let strict = parse(&text);
+
+    let choice = input.iter().map(|byte| usize::from(*byte)).sum::<usize>();
+    let run = ENFORCERS[choice % 2].start(new_run("run_1").secret(SECRET), at(0)).unwrap();
+    let has_secret = json_result(&run, &text, strict.as_ref());
+    arguments(&run, &text, strict.as_ref(), has_secret);
+    text_result(&run, &text, choice / 2);
+    run.finish(at(0));
+    log(&run, strict.as_ref().filter(|_| !has_secret));
+});
+
+/// Both parsers take the same texts, and find the same values in them.
+fn parse(text: &str) -> Option<Reading> {
+    let (json, reading) = match (Json::parse(text), canonical::read(text)) {
+        (Ok(json), reading) => (json, reading.expect("took what is not strict JSON")),
+        (Err(error), reading) => {
+            reached!("refused");
+            assert!(reading.is_none_or(|reading| reading.has_extreme_number), "refused JSON: {error}");
+            assert!(error.offset().is_none_or(|offset| offset <= text.len()));
+            assert_printable(&error.to_string());
+            return None;
+        }
+    };
+    reached!("parsed");
+    assert_eq!(rebuilt(json.value()), reading.canonical);
+    assert_eq!(json.as_str(), reading.canonical);
+    assert_eq!(Json::parse(json.as_str()).unwrap().as_str(), reading.canonical);
+
+    // serde_json gives keys with this prefix a meaning of their own.
+    if !reading.canonical.contains("$serde_json::")
+        && let Ok(theirs) = serde_json::from_str::<serde_json::Value>(text)
+    {
+        assert_eq!(Json::from_value(&theirs).unwrap(), Json::parse(&theirs.to_string()).unwrap());
+    }
+    Some(reading)
+}
+
+/// The canonical text by way of the accessors, which is how rules see a value.
+fn rebuilt(value: Value<'_>) -> String {
+    let quoted = |text| serde_json::to_string(text).unwrap();
+    match value.kind() {
+        Kind::Null => "null".into(),
+        Kind::Boolean => value.as_bool().unwrap().to_string(),
+        Kind::Number => value.as_number().unwrap().to_string(),
+        Kind::String => quoted(value.as_str().unwrap()),
+        Kind::Array => format!("[{}]", value.items().unwrap().map(rebuilt).collect::<Vec<_>>().join(",")),
+        Kind::Object => {
+            let member = |(key, _)| format!("{}:{}", quoted(key), rebuilt(value.get(key).unwrap()));
+            format!("{{{}}}", value.members().unwrap().map(member).collect::<Vec<_>>().join(","))
+        }
+    }
+}
+
+fn returned(run: &Run, result: ToolResult<'_>) -> Result<String, Rule> {
+    let permit = permit(run.check_tool(ToolCall::new("echo", "{}"), at(0))).unwrap();
+    permit.succeed(result, at(0)).map(|checked| checked.to_string()).map_err(|denial| denial.rule())
+}
+
+/// Gives whether anything was redacted.
+fn json_result(run: &Run, text: &str, strict: Option<&Reading>) -> bool {
+    let result = returned(run, ToolResult::json(text));
+    let Some(given) = strict else {
+        assert_eq!(result, Err(Rule::ResultMalformed));
+        return false;
+    };
+    let result = result.unwrap();
+    let shown = canonical::read(&result).expect("the result is not strict JSON");
+    assert_eq!(shown.canonical, result, "the result is not canonical");
+    for string in &shown.strings {
+        assert!(!holds_secret(string) && !string.contains(&SPELLINGS[2]) && !string.contains(&SPELLINGS[3]));
+    }
+    let redacted = result != given.canonical;
+    if redacted {
+        reached!("a JSON result redacted");
+        assert!(result.contains(MARKER), "the result changed for no reason");
+    } else {
+        // A string must be judged the same inside JSON as on its own.
+        assert!(given.strings.iter().all(|string| run.redact(string) == *string));
+    }
+    redacted
+}
+
+fn arguments(run: &Run, text: &str, strict: Option<&Reading>, has_secret: bool) {
+    let verdict = permit(run.check_tool(ToolCall::new("echo", text), at(0)));
+    let args = verdict.map(|permit| permit.args().unwrap().to_string());
+    match strict.filter(|reading| reading.canonical.starts_with('{')) {
+        Some(_) if has_secret => assert_eq!(args, Err(Rule::SecretDetected)),
+        Some(reading) => {
+            reached!("arguments allowed");
+            assert_eq!(args.as_ref(), Ok(&reading.canonical));
+        }
+        None if text.trim().is_empty() && args.is_ok() => assert_eq!(args.unwrap(), "{}"),
+        None => assert_eq!(args, Err(Rule::ArgumentsMalformed)),
+    }
+}
+
+fn text_result(run: &Run, text: &str, choice: usize) {
+    let shown = returned(run, ToolResult::text(text)).unwrap();
+    assert_eq!(shown, run.redact(text));
+    assert!(!holds_secret(&shown) && (shown == text || shown.contains(MARKER)));
+    assert_eq!(run.redact(&shown), shown, "redacting left a secret");
+    assert_eq!(run.check_reply(text, at(0)).is_ok(), shown == text);
+
+    // The space keeps a backslash in the text from escaping the spelling's own.
+    let spelling = &SPELLINGS[choice % SPELLINGS.len()];
+    let place = choice / SPELLINGS.len() % (text.len() + 1);
+    let (before, after) = text.split_at_checked(place).unwrap_or((text, ""));
+    let planted = format!("{before} {spelling}{after}");
+    let shown = returned(run, ToolResult::text(&planted)).unwrap();
+    assert!(!shown.contains(spelling), "{planted:?} became {shown:?}");
+}
+
+/// The log verifies and holds no secret. With full payloads it has the clean arguments as they were judged.
+fn log(run: &Run, clean: Option<&Reading>) {
+    let log = drain(run);
+    assert!(!holds_secret(&log));
+    let (events, report) = verified(&log);
+    assert!(report.unfinished.is_empty());
+    let call = events.iter().filter(|event| event.name() == "tool_request").nth(1).unwrap();
+    if let (Some(logged), Some(given)) = (call.get("args"), clean) {
+        reached!("arguments logged");
+        assert_eq!(logged.to_canonical(), given.canonical);
+    }
+}

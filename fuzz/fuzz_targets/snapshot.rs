@@ -1,0 +1,192 @@
+//! The input's first line is `snapshot` or `ledger`, and the rest is a script that edits a real one's JSON, which
+//! is then signed. After `snapshot!` or `ledger!`, the script edits the signed bytes.
+#![no_main]
+
+use std::sync::LazyLock;
+
+use runfence::{
+    Enforcer, EnforcerOptions, Error, Manifest, NewChild, Outcome, Permit, Rule, Run, SavedRun, ToolCall,
+    ToolResult,
+};
+use runfence_fuzz::signing::{open_record, seal_record};
+use runfence_fuzz::{KEYS, SECRET, assert_printable, at, edit, manifest, new_run, permit, reached};
+use serde_json::Value;
+
+const SNAPSHOT: &str = "rfsnap.";
+const LEDGER: &str = "rfledger.";
+const MAX_CALLS: u64 = 9;
+
+static ROOT: LazyLock<Manifest> = LazyLock::new(|| {
+    manifest(&format!(
+        "
+profile: root
+vars: [region]
+runtime: {{lifetime_seconds: 600}}
+tools:
+  allow: [read, pay, send]
+  rules:
+    read: {{access: read, cost: 0.1, output: {{labels: [untrusted]}}}}
+    pay: {{access: constrained_write, cost: 1, args: {{amount: {{min: 1}}}}}}
+    send: {{access: constrained_write, cost: 0, args: {{to: {{from: [prompt, {{tool: read, field: to}}]}}}}}}
+quotas:
+  - {{tools: [pay], sum: amount, max: 100}}
+  - {{tools: [pay], sum: amount, max: 50, per: user, window_seconds: 60}}
+limits: {{max_tool_calls: {MAX_CALLS}, max_spend: 20}}"
+    ))
+});
+static CHILD: LazyLock<Manifest> =
+    LazyLock::new(|| manifest("{profile: child, tools: {allow: [read, pay]}}"));
+
+struct Real {
+    bytes: Vec<u8>,
+    json: Value,
+}
+
+/// The snapshot and the ledger of a run that has something in every part of its state.
+static REAL: LazyLock<[Real; 2]> = LazyLock::new(|| {
+    let run = enforcer().start(new_run("run_1").var("region", "eu").secret(SECRET), at(0)).unwrap();
+    run.user_message("Write to a@a.example.", at(0)).unwrap();
+    let child = run.delegate(NewChild::new("child".parse().unwrap(), CHILD.clone()), at(0)).unwrap();
+    let read = call(&run, "read", "{}").unwrap();
+    let _open = call(&child, "pay", r#"{"amount":30}"#).unwrap();
+    call(&run, "send", r#"{"to":"c@a.example"}"#).unwrap_err();
+    let first = run.save(at(1)).unwrap();
+    let ledger = first.ledgers()[0].bytes().to_vec();
+    first.confirm();
+    assert!(read.succeed(ToolResult::json(r#"{"to":"b@a.example"}"#), at(1)).is_ok());
+    let snapshot = run.save(at(1)).unwrap().snapshot().bytes().to_vec();
+    [(SNAPSHOT, snapshot), (LEDGER, ledger)]
+        .map(|(label, bytes)| Real { json: open_record(label, &bytes), bytes })
+});
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    let (kind, script) = edit::first_line(input);
+    let (kind, signs) = kind.strip_suffix(b"!").map_or((kind, true), |kind| (kind, false));
+    let (real, label, check): (_, _, fn(&[u8]) -> _) = match kind {
+        b"snapshot" => (&REAL[0], SNAPSHOT, snapshot),
+        b"ledger" => (&REAL[1], LEDGER, ledger),
+        _ => return,
+    };
+    let bytes = match signs {
+        true => seal_record(label, "snapshot", &edit::json(&real.json, script)),
+        false => edit::bytes(&real.bytes, script),
+    };
+    match check(&bytes) {
+        Ok(()) => assert!(signs || bytes == real.bytes, "an altered record was taken"),
+        Err(error) => {
+            reached!("refused");
+            assert!(bytes != real.bytes && !script.is_empty(), "the real record was refused: {error}");
+            assert_printable(&error.to_string());
+        }
+    }
+});
+
+/// A new one each time, since a restore can add to its revocations.
+fn enforcer() -> Enforcer {
+    Enforcer::with_options(ROOT.clone(), &KEYS, EnforcerOptions::new().stored()).unwrap()
+}
+
+fn call(run: &Run, tool: &str, args: &str) -> Result<Permit, Rule> {
+    permit(run.check_tool(ToolCall::new(tool, args), at(1)))
+}
+
+fn restore(snapshot: &[u8]) -> Result<Run, Error> {
+    let saved =
+        SavedRun::new("run_1".parse().unwrap(), snapshot).secret(SECRET).child_manifest(CHILD.clone());
+    enforcer().restore(saved, at(1))
+}
+
+/// Saves and confirms. Gives the snapshot and the events.
+fn commit(run: &Run) -> Option<(Vec<u8>, String)> {
+    let checkpoint = run.save(at(1)).ok()?;
+    let stored = (checkpoint.snapshot().bytes().to_vec(), checkpoint.events_jsonl().to_owned());
+    checkpoint.confirm();
+    Some(stored)
+}
+
+fn snapshot(bytes: &[u8]) -> Result<(), Error> {
+    let run = restore(bytes)?;
+    let given = open_record(SNAPSHOT, bytes);
+    let (state, root) = (&given["state"], &given["state"]["members"][0]);
+    assert_eq!(run.id().as_str(), "run_1");
+
+    // A second restore and save changes nothing more, and the sequence moves on.
+    let Some((saved, _)) = commit(&run) else { return Ok(()) };
+    let (again, _) = commit(&restore(&saved).expect("its own snapshot is refused"))
+        .unwrap_or((saved.clone(), String::new()));
+    let (saved, again) = (open_record(SNAPSHOT, &saved), open_record(SNAPSHOT, &again));
+    assert_eq!(saved["state"], again["state"]);
+    assert!(
+        saved["sequence"].as_u64() > given["sequence"].as_u64(),
+        "a compare-and-swap would not notice it"
+    );
+
+    let has_ledger = run.load_ledger(&REAL[1].bytes).is_ok();
+    assert!(call(&run, "delete", "{}").is_err());
+    if given == REAL[0].json {
+        reached!("the real snapshot restored");
+        assert!(has_ledger);
+        assert_eq!(call(&run, "pay", r#"{"amount":30}"#).err(), Some(Rule::DuplicateRequest));
+        assert_eq!(call(&run, "pay", r#"{"amount":21}"#).err(), Some(Rule::QuotaExceeded));
+        assert_eq!(call(&run, "send", r#"{"to":"c@a.example"}"#).err(), Some(Rule::UntrustedArgument));
+    }
+
+    let child = run.find(&"child".parse().unwrap());
+    let steps = [
+        (Some(&run), "read", "{}"),
+        (Some(&run), "send", r#"{"to":"b@a.example"}"#),
+        (child.as_ref(), "pay", r#"{"amount":5}"#),
+    ];
+    for (actor, tool, args) in steps {
+        let Some(Ok(permit)) = actor.map(|actor| call(actor, tool, args)) else { continue };
+        if given != REAL[0].json {
+            reached!("a call allowed after a changed snapshot");
+        }
+        assert!(root["finished"] != true && root["killed"] != true, "the run had ended");
+        assert!(root["calls"].as_u64() < Some(MAX_CALLS), "the run had no calls left");
+        assert!(!state["revoked_tools"].as_array().is_some_and(|tools| tools.contains(&tool.into())));
+        assert!(permit.args().is_err(), "a permit opened before its checkpoint");
+        let Some((_, events)) = commit(&run) else { return Ok(()) };
+        assert!(events.contains(r#""verdict":"allow""#), "an allowed call was not logged");
+        drop(permit.fail("no", at(1)));
+    }
+    wind_up(&run);
+    Ok(())
+}
+
+fn ledger(bytes: &[u8]) -> Result<(), Error> {
+    let run = restore(&REAL[0].bytes).unwrap();
+    if let Err(error) = run.load_ledger(bytes) {
+        assert_eq!(call(&run, "pay", r#"{"amount":1}"#).err(), Some(Rule::PolicyUnavailable));
+        return Err(error);
+    }
+    let given = open_record(LEDGER, bytes);
+    if given.is_object() {
+        assert_eq!(given["key"], REAL[1].json["key"], "it is another user's");
+        assert!(given["sequence"].as_u64() >= REAL[1].json["sequence"].as_u64(), "it was rolled back");
+    }
+    let is_allowed = call(&run, "pay", r#"{"amount":21}"#).is_ok();
+    let has_real_entry =
+        given["entries"].as_array().is_some_and(|all| all.contains(&REAL[1].json["entries"][0]));
+    if is_allowed {
+        reached!("a changed ledger makes room");
+        assert!(!has_real_entry, "30 and 21 are over the quota of 50");
+    } else if has_real_entry {
+        reached!("a ledger's entry counts");
+    }
+    wind_up(&run);
+    Ok(())
+}
+
+/// Refunds work on whatever was restored, and a finished run stays so.
+fn wind_up(run: &Run) {
+    for unknown in run.unknown_calls() {
+        drop(run.settle_cost(unknown.id, &"0.5".parse().unwrap(), at(1)));
+        drop(run.settle(unknown.id, Outcome::Failed, at(1)));
+    }
+    run.finish(at(1));
+    if let Some((saved, _)) = commit(run) {
+        let run = restore(&saved).expect("its own snapshot is refused");
+        assert!(call(&run, "read", "{}").is_err());
+    }
+}
