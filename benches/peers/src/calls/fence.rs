@@ -1,0 +1,83 @@
+//! runfence, through its public API.
+
+use std::hint::black_box;
+
+use runfence::{Enforcer, Permit, Run, ToolCall, ToolResult, Verdict};
+
+use super::{ARGS, Decider, TOOL, TOOLS};
+use crate::host::{self, RUN, now};
+use crate::measure::Workload;
+
+/// The further tools that make a thousand.
+pub const MANY_MORE: usize = 1000 - TOOLS.len();
+
+const RESULT: &str = r#"{"status":"in_transit"}"#;
+
+pub fn enforcer(more_tools: usize, budget: u64) -> Enforcer {
+    let listed = TOOLS.iter().map(|tool| (tool.name.to_owned(), tool.id_argument, tool.prefix.to_owned()));
+    let more = (0..more_tools).map(|n| (format!("tool_{n}"), "id", format!("T{n}-")));
+    let (mut names, mut rules) = (Vec::new(), String::new());
+    for (name, id, prefix) in listed.chain(more) {
+        rules += &format!(
+            "    {name}:
+      access: read
+      args: {{{id}: {{type: string, pattern: '{prefix}[0-9]{{1,8}}'}}, tenant_id: {{bind: tenant_id}}}}\n"
+        );
+        names.push(name);
+    }
+    let names = names.join(", ");
+    host::enforcer(&format!(
+        "profile: bench\nlimits: {{max_tool_calls: {budget}}}\ntools:\n  allow: [{names}]\n  rules:\n{rules}"
+    ))
+}
+
+/// As a workload it decides. Completing the calls and draining the log come after the timed steps.
+pub struct Fence {
+    run: Run,
+    permits: Vec<Permit>,
+    log: String,
+}
+
+impl Fence {
+    pub fn new(more_tools: usize, budget: u64) -> Self {
+        Self::of(host::start(&enforcer(more_tools, budget), RUN))
+    }
+
+    pub fn of(run: Run) -> Self {
+        Self { run, permits: Vec::new(), log: String::new() }
+    }
+
+    /// Decides a call, completes it, and writes its chained log lines to a buffer.
+    pub fn whole_call(&mut self) {
+        self.step();
+        self.tidy();
+    }
+
+    pub fn into_run(self) -> Run {
+        self.run
+    }
+}
+
+impl Decider for Fence {
+    fn allows(&mut self, tool: &str, args: &str) -> bool {
+        let Verdict::Allow(permit) = self.run.check_tool(ToolCall::new(tool, args), now()) else {
+            return false;
+        };
+        self.permits.push(permit);
+        true
+    }
+}
+
+impl Workload for Fence {
+    fn step(&mut self) {
+        assert!(self.allows(black_box(TOOL), black_box(ARGS)));
+    }
+
+    fn tidy(&mut self) {
+        for permit in self.permits.drain(..) {
+            black_box(permit.succeed(ToolResult::json(black_box(RESULT)), now()).unwrap().as_str());
+        }
+        host::drain(&self.run, &mut self.log);
+        black_box(&self.log);
+    }
+}
