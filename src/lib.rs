@@ -89,8 +89,7 @@ mod names;
 mod net;
 mod path;
 #[cfg(feature = "cli")]
-#[doc(hidden)]
-pub mod review;
+mod review;
 mod revocation;
 mod rule;
 mod rules;
@@ -128,3 +127,11 @@ pub use run::{
 pub use sandbox::{Mount, MountKind, SandboxGap, SandboxPlan};
 pub use state::Outcome;
 pub use timestamp::Timestamp;
+
+/// Not API. A program is a crate of its own, and this is how `runfence` reaches its logic. Any release may
+/// change or remove all of it.
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::review::*;
+}

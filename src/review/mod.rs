@@ -1,4 +1,7 @@
-//! The logic behind the `runfence` program's commands. It is not part of the stable API.
+//! The logic behind the `runfence` program's commands, each of which ends in a [`Report`].
+//!
+//! It reads the compiled policy, which is private, so it cannot live in the program. The program keeps the
+//! options and the files, and reaches this through `__private`.
 
 mod diff;
 mod explain;
@@ -7,10 +10,10 @@ mod incident;
 mod learn;
 mod lines;
 mod lint;
-mod markdown;
 mod proof;
 mod reader;
 mod replay;
+mod report;
 mod sandbox;
 mod schema;
 mod show;
@@ -19,18 +22,20 @@ mod steps;
 mod text;
 mod tool;
 mod trial;
+mod wanted;
 mod yaml;
 
-pub use self::diff::{Answer, Change, Effect, Witness, diff};
-pub use self::explain::{Explanation, Section, Statement, explain};
-pub use self::incident::{Incident, ManifestFile, WrittenScenario};
-pub use self::learn::{Learned, Learner};
-pub use self::lint::{LintFinding, lint};
-pub use self::markdown::{markdown, markdown_code};
-pub use self::reader::{BadLine, LogReader, LogSummary, UNVERIFIED, counted, mode};
-pub use self::replay::{Replay, ReplayReport};
-pub use self::sandbox::{sandbox_json, sandbox_text};
+pub use self::diff::diff;
+pub use self::explain::explain;
+pub use self::incident::{Incident, ManifestFile};
+pub use self::learn::Learner;
+pub use self::lint::lint;
+pub use self::reader::{BadLine, LogReader, LogSummary};
+pub use self::replay::Replay;
+pub use self::report::{Report, Trust};
+pub use self::sandbox::sandbox;
 pub use self::schema::{as_written, schema};
-pub use self::show::{ShownRun, Timeline, Wanted};
+pub use self::show::Timeline;
 pub use self::starter::starter_manifest;
-pub use self::text::{MAX_MANIFEST_BYTES, decode, excerpt, json_string, visible, visible_json};
+pub use self::text::{MAX_MANIFEST_BYTES, counted, decode, excerpt, visible, visible_json};
+pub use self::wanted::Wanted;

@@ -2,6 +2,7 @@
 
 use serde::de::IgnoredAny;
 
+use super::report::Trust;
 use crate::audit::{Event, LogReport, LogVerifier};
 use crate::error::Error;
 use crate::keys::Keys;
@@ -96,29 +97,8 @@ impl LogReader {
 }
 
 impl LogSummary {
-    /// What a report of this log opens with, one sentence each.
-    pub fn warnings(&self) -> Vec<&'static str> {
-        let observed = "OBSERVE MODE: this log has runs that did not enforce their allowlists, constraints \
-                        and budgets.";
-        let warnings = [(self.report.is_none(), UNVERIFIED), (self.observed, observed)];
-        warnings.into_iter().filter_map(|(applies, text)| applies.then_some(text)).collect()
+    /// What a report of this log opens with.
+    pub fn trust(&self) -> Trust {
+        Trust::new(self.report.is_some(), self.observed)
     }
-
-    /// The same, as members of a JSON object.
-    pub fn json_members(&self) -> String {
-        format!(r#""verified":{},"mode":"{}""#, self.report.is_some(), mode(self.observed))
-    }
-}
-
-/// The warning on a report of a log that was read without keys.
-pub const UNVERIFIED: &str = "UNVERIFIED: the log was read without its key, and could have been changed.";
-
-/// The value of `mode` in JSON output.
-pub fn mode(observed: bool) -> &'static str {
-    if observed { "observe" } else { "enforce" }
-}
-
-/// `count` and a noun that takes an `s`.
-pub fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

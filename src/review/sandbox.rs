@@ -1,73 +1,92 @@
 //! A sandbox plan, for people and as JSON.
 
+use std::fmt;
+
+use serde::{Serialize, Serializer};
 use serde_json::json;
 
+use super::report::Report;
 use crate::error::Error;
-use crate::sandbox::SandboxPlan;
-use crate::text::{visible, visible_json};
+use crate::manifest::Manifest;
+use crate::sandbox::{Mount, SandboxPlan};
+use crate::text::visible;
 
-/// The plan as text, ending in a command that can be pasted into a shell.
+struct Shown<'a> {
+    plan: SandboxPlan,
+    run_directory: Option<&'a str>,
+    /// Bubblewrap's arguments, in groups that belong together.
+    command: Vec<Vec<String>>,
+}
+
+/// The plan for `manifest`. Its text ends in a command that can be pasted into a shell.
 ///
 /// # Errors
 /// As for [`SandboxPlan::bubblewrap_args`].
-pub fn sandbox_text(plan: &SandboxPlan, run_directory: Option<&str>) -> Result<String, Error> {
-    let command = plan.bubblewrap_lines(run_directory)?;
-    let mut lines = vec!["Mounts".to_owned()];
-    for mount in plan.mounts() {
-        lines.push(format!("  {:<11} {}", mount.kind(), quoted(mount.path())));
-    }
-    let limit = |value: Option<u64>, unit| value.map_or("none".into(), |value| format!("{value} {unit}"));
-    lines.extend([
-        "\nLimits".to_owned(),
-        format!("  lifetime    {}", limit(lifetime_seconds(plan), "s, kept by the host")),
-        format!(
-            "  memory      {}",
-            limit(plan.memory_bytes().map(|bytes| bytes >> 20), "MiB for each process")
-        ),
-        format!("  CPU time    {}", limit(plan.cpu_seconds(), "s for each process")),
-        "\nCommands get no network, no capabilities, and none of the host's environment or processes."
-            .to_owned(),
-        "\nNot enforced".to_owned(),
-    ]);
-    lines.extend(plan.gaps().iter().map(|gap| format!("  - {gap}")));
-    lines.push("\nCommand\n  env -i \"$(command -v bwrap)\" \\".to_owned());
-    for words in command {
-        let words: Vec<_> = words.iter().map(|word| quoted(word)).collect();
-        lines.push(format!("    {} \\", words.join(" ")));
-    }
-    lines.push("    \"$@\"".to_owned());
-    Ok(lines.join("\n"))
+pub fn sandbox(manifest: &Manifest, run_directory: Option<&str>) -> Result<impl Report, Error> {
+    let plan = SandboxPlan::new(manifest);
+    Ok(Shown { command: plan.bubblewrap_lines(run_directory)?, plan, run_directory })
 }
 
-/// The plan as one line of JSON.
-///
-/// # Errors
-/// As for [`SandboxPlan::bubblewrap_args`].
-pub fn sandbox_json(plan: &SandboxPlan, run_directory: Option<&str>) -> Result<String, Error> {
-    let mounts = plan.mounts().iter().map(
-        |mount| json!({"path": mount.path(), "kind": mount.kind().as_str(), "source": mount.source(run_directory)}),
-    );
-    let gaps = plan.gaps().iter().map(|gap| json!({"key": gap.key(), "detail": gap.detail()}));
-    let all = json!({
-        "mounts": mounts.collect::<Vec<_>>(),
-        "working_directory": plan.working_directory(),
-        "limits": {
-            "lifetime_seconds": lifetime_seconds(plan),
-            "memory_bytes": plan.memory_bytes(),
-            "cpu_seconds": plan.cpu_seconds(),
-        },
-        "gaps": gaps.collect::<Vec<_>>(),
-        "bubblewrap_args": plan.bubblewrap_args(run_directory)?,
-    });
-    Ok(visible_json(&all.to_string()).into_owned())
+impl Shown<'_> {
+    fn lifetime_seconds(&self) -> Option<u64> {
+        self.plan.lifetime().map(|lifetime| lifetime.as_secs())
+    }
 }
 
-fn lifetime_seconds(plan: &SandboxPlan) -> Option<u64> {
-    plan.lifetime().map(|lifetime| lifetime.as_secs())
+impl Report for Shown<'_> {}
+
+impl fmt::Display for Shown<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let plan = &self.plan;
+        writeln!(f, "Mounts")?;
+        for mount in plan.mounts() {
+            writeln!(f, "  {:<11} {}", mount.kind(), shell_word(mount.path()))?;
+        }
+        writeln!(f, "\nLimits")?;
+        for (name, limit, unit) in [
+            ("lifetime", self.lifetime_seconds(), "s, kept by the host"),
+            ("memory", plan.memory_bytes().map(|bytes| bytes >> 20), "MiB for each process"),
+            ("CPU time", plan.cpu_seconds(), "s for each process"),
+        ] {
+            writeln!(f, "  {name:<11} {}", limit.map_or("none".into(), |limit| format!("{limit} {unit}")))?;
+        }
+        writeln!(
+            f,
+            "\nCommands get no network, no capabilities, and none of the host's environment or processes."
+        )?;
+        writeln!(f, "\nNot enforced")?;
+        plan.gaps().iter().try_for_each(|gap| writeln!(f, "  - {gap}"))?;
+        writeln!(f, "\nCommand\n  env -i \"$(command -v bwrap)\" \\")?;
+        for words in &self.command {
+            let words: Vec<_> = words.iter().map(|word| shell_word(word)).collect();
+            writeln!(f, "    {} \\", words.join(" "))?;
+        }
+        writeln!(f, "    \"$@\"")
+    }
+}
+
+impl Serialize for Shown<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let plan = &self.plan;
+        let mount = |mount: &Mount| json!({"path": mount.path(), "kind": mount.kind().as_str(), "source": mount.source(self.run_directory)});
+        let gaps = plan.gaps().iter().map(|gap| json!({"key": gap.key(), "detail": gap.detail()}));
+        let all = json!({
+            "mounts": plan.mounts().iter().map(mount).collect::<Vec<_>>(),
+            "working_directory": plan.working_directory(),
+            "limits": {
+                "lifetime_seconds": self.lifetime_seconds(),
+                "memory_bytes": plan.memory_bytes(),
+                "cpu_seconds": plan.cpu_seconds(),
+            },
+            "gaps": gaps.collect::<Vec<_>>(),
+            "bubblewrap_args": self.command.concat(),
+        });
+        all.serialize(serializer)
+    }
 }
 
 /// One word for a shell, with nothing in it that could steer a terminal.
-fn quoted(word: &str) -> String {
+fn shell_word(word: &str) -> String {
     let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"/-_.:=".contains(&byte);
     if !word.is_empty() && word.bytes().all(is_plain) {
         return word.into();

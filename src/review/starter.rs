@@ -1,5 +1,6 @@
 //! The manifest that `runfence init` prints.
 
+use super::yaml;
 use crate::catalogue::{Catalogue, ToolDefinition};
 use crate::json::Value;
 use crate::text::{push_json_string, visible};
@@ -66,14 +67,6 @@ fn notes(tool: &ToolDefinition) -> [(&'static str, String); 4] {
 /// One line, whatever the text holds. It follows a label, so that no tool reads it as a directive either.
 fn comment((label, text): &(&str, String)) -> String {
     let line = format!("{label}: {}", visible(text));
-    let mut kept = String::new();
-    for c in line.chars() {
-        if kept.len() >= MAX_COMMENT_BYTES {
-            kept.push('…');
-            break;
-        }
-        // YAML has no place for these two, even in a comment.
-        kept.push(if matches!(c, '\u{fffe}' | '\u{ffff}') { char::REPLACEMENT_CHARACTER } else { c });
-    }
-    format!("    # {kept}\n")
+    let cut = line.char_indices().find(|(at, _)| *at >= MAX_COMMENT_BYTES).and_then(|(at, _)| line.get(..at));
+    format!("    {}\n", yaml::comment(&cut.map_or_else(|| line.clone(), |head| format!("{head}…"))))
 }

@@ -187,3 +187,8 @@ pub(super) fn constraints_of(rule: &ToolRule) -> impl Iterator<Item = &Constrain
     let when = rule.when.iter().flat_map(|when| when.args.values().chain(when.facts.values()));
     admitting(rule).chain(rule.facts.values()).chain(when)
 }
+
+/// Whether a check holds a call for want of a source.
+pub(super) fn is_source(check: &Check) -> bool {
+    matches!(check, Check::From(_) | Check::LinksFrom(_))
+}

@@ -1,7 +1,5 @@
 //! `runfence explain`
 
-use runfence::Manifest;
-use runfence::review::explain;
 use serde_json::Value;
 
 use crate::schema::EVERY_KEY;
@@ -11,14 +9,16 @@ const REFUNDS: &str = include_str!("../scenarios/refunds.yaml");
 
 #[track_caller]
 fn assert_answers(manifest: &str, expected: &[(&str, &str)]) {
-    let explanation = explain(&Manifest::from_yaml(manifest).unwrap());
+    let ran = Scratch::new().write("m", manifest).run(&["explain", "--json", "m"]).exits(0);
+    let explanation: Value = serde_json::from_str(&ran.stdout).unwrap();
     for (topic, phrase) in expected {
-        let section = explanation.sections.iter().find(|section| section.topic == *topic).unwrap();
-        let sentences = section
-            .answer
-            .iter()
-            .flat_map(|statement| [&statement.text].into_iter().chain(&statement.details));
-        let answer = sentences.cloned().collect::<Vec<_>>().join(" ");
+        let mut sections = explanation["sections"].as_array().unwrap().iter();
+        let statements =
+            sections.find(|section| section["topic"] == *topic).unwrap()["answer"].as_array().unwrap();
+        let sentences = statements.iter().flat_map(|statement| {
+            [&statement["text"]].into_iter().chain(statement["details"].as_array().unwrap())
+        });
+        let answer = sentences.map(|text| text.as_str().unwrap()).collect::<Vec<_>>().join(" ");
         assert!(answer.contains(phrase), "no {phrase:?} under {topic}: {answer}");
     }
 }

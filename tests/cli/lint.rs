@@ -1,10 +1,10 @@
 //! `runfence lint`
 
+use runfence::__private::lint;
 use runfence::Manifest;
-use runfence::review::lint;
 use serde_json::Value;
 
-use crate::support::Scratch;
+use crate::support::{Scratch, printed};
 
 const CAREFUL: &str = "\
 profile: assistant
@@ -43,13 +43,19 @@ limits: {max_tool_calls: 10, max_response_bytes: 50000}
 
 const CAT: &str = "{prefix: [cat], rest: {path: read}}";
 
-/// The findings that are not waived, as `name at key`, once `from` has been replaced by `to`.
+/// The findings that are not waived, as `name at key`.
+#[track_caller]
+fn findings(manifest: &str) -> Vec<String> {
+    let report: Value = printed(&lint(&Manifest::from_yaml(manifest).unwrap(), String::new()));
+    let describe = |found: &Value| ["finding", "at"].map(|name| found[name].as_str().unwrap()).join(" at ");
+    report["findings"].as_array().unwrap().iter().map(describe).collect()
+}
+
+/// The findings once `from` has been replaced by `to`.
 #[track_caller]
 fn after(from: &str, to: &str) -> Vec<String> {
     assert!(CAREFUL.contains(from), "{from}");
-    let manifest = Manifest::from_yaml(&CAREFUL.replacen(from, to, 1)).unwrap();
-    let open = lint(&manifest).into_iter().filter(|finding| finding.waived.is_none());
-    open.map(|finding| format!("{} at {}", finding.finding, finding.at)).collect()
+    findings(&CAREFUL.replacen(from, to, 1))
 }
 
 #[track_caller]
@@ -238,7 +244,7 @@ fn private_data_with_untrusted_input_needs_every_way_out_held() {
         ),
     ]);
     let nothing_private = CAREFUL.replace(to, &open_with("")).replace("[private]", "[untrusted]");
-    assert!(lint(&Manifest::from_yaml(&nothing_private).unwrap()).is_empty());
+    assert_eq!(findings(&nothing_private), [""; 0]);
 }
 
 #[test]
@@ -313,14 +319,14 @@ fn a_waiver_needs_a_known_finding_and_a_reason_and_leaves_the_digest() {
 }
 
 #[test]
-fn a_finding_has_a_line_a_reason_and_a_fix_in_either_format() {
+fn a_finding_has_a_line_a_detail_and_a_fix_in_either_format() {
     let scratch = Scratch::new();
     scratch.write("m", CAREFUL.replace(CAT, "[bash]"));
     scratch.run(&["lint", "m"]).exits(1).prints("m:31: argv_runs_anything at tools.").prints("\n  Fix: Name");
     let report: Value = serde_json::from_str(&scratch.run(&["lint", "--json", "m"]).exits(1).stdout).unwrap();
     let finding = &report["findings"][0];
     assert_eq!((&finding["finding"], &finding["line"]), (&"argv_runs_anything".into(), &31.into()));
-    assert!(finding["reason"].as_str().unwrap().contains("`bash`") && finding["fix"].is_string());
+    assert!(finding["detail"].as_str().unwrap().contains("`bash`") && finding["fix"].is_string());
     assert_eq!(scratch.run_into_closed_pipe(&["lint", "m"]).exits(1).stderr, "");
     scratch.write("bad", "profil: a").run(&["lint", "bad", "m"]).exits(2).complains("bad:1:1");
 }

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
+use runfence::__private::as_written;
 use runfence::Manifest;
-use runfence::review::as_written;
 use serde_json::{Value, json};
 
 use crate::support::Scratch;
@@ -15,7 +15,7 @@ pub const EVERY_KEY: &str = include_str!("every_key.yaml");
 type Sets = BTreeSet<BTreeSet<String>>;
 
 fn schema() -> Value {
-    json!(runfence::review::schema())
+    json!(runfence::__private::schema())
 }
 
 fn every_key() -> Value {

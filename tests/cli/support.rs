@@ -6,6 +6,14 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use runfence::__private::Report;
+use serde::de::DeserializeOwned;
+
+/// A report as `--json` prints it, for tests with too many cases to start the program for each.
+pub fn printed<T: DeserializeOwned>(report: &impl Report) -> T {
+    serde_json::from_str(&serde_json::to_string(report).unwrap()).unwrap()
+}
+
 /// A folder of one test's own, removed when it is dropped.
 pub struct Scratch(PathBuf);
 

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use runfence::review::{MAX_MANIFEST_BYTES, visible};
+use runfence::__private::{MAX_MANIFEST_BYTES, visible};
 
 use crate::exit::{Failure, Status};
 use crate::input::{Contents, name};

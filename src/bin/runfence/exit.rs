@@ -1,11 +1,12 @@
 //! How a command ends.
 
 use std::fmt;
+use std::io;
 use std::path::Path;
 use std::process::ExitCode;
 
+use runfence::__private::visible;
 use runfence::LoadError;
-use runfence::review::visible;
 
 use crate::input::name;
 
@@ -54,6 +55,14 @@ impl Failure {
         let colon = if error.path().is_empty() { "" } else { ": " };
         let message = format!("{}{colon}{}", error.path(), error.message());
         Self::at(path, error.line().unwrap_or(1), error.column().unwrap_or(1), message)
+    }
+
+    pub fn unreadable(path: &Path, error: &io::Error) -> Self {
+        Self::in_file(path, format!("cannot read the file: {error}"))
+    }
+
+    pub fn unwritable(path: &Path, error: &io::Error) -> Self {
+        Self::in_file(path, format!("cannot write the file: {error}"))
     }
 
     /// The same failure, with `note` in brackets after it.

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use runfence::review::starter_manifest;
+use runfence::__private::starter_manifest;
 use runfence::{Catalogue, Manifest};
 
 use crate::exit::{Failure, Status};
@@ -11,18 +11,18 @@ use crate::output::Output;
 
 const MAX_CATALOGUE_BYTES: usize = 8 << 20;
 
-/// Print a starter manifest for a list of tools
+/// Print a starter manifest for a catalogue of tools
 ///
 /// It allows every tool, pins its definition, and holds each call for a person's approval until you edit it.
-/// A list is an MCP `tools/list` result, or OpenAI or Anthropic tool definitions, in JSON.
+/// A catalogue is an MCP `tools/list` result, or OpenAI or Anthropic tool definitions, in JSON.
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("lists").args(["tools", "server"]).required(true).multiple(true))]
 pub struct Args {
-    /// A list of tools; `-` is standard input. May be repeated
+    /// A catalogue; `-` is standard input. May be repeated
     #[arg(long, value_name = "FILE")]
     tools: Vec<PathBuf>,
 
-    /// A list whose tools are renamed `NAME__tool`, to keep servers apart. May be repeated
+    /// A catalogue whose tools are renamed `NAME__tool`, to keep servers apart. May be repeated
     #[arg(long, value_name = "NAME=FILE", value_parser = server)]
     server: Vec<(String, PathBuf)>,
 
@@ -41,7 +41,7 @@ pub fn run(args: &Args, out: &mut Output) -> Result<Status, Failure> {
         lists.push(read(path)?.with_prefix(name).map_err(|error| Failure::in_file(path, error))?);
     }
     let catalogue = Catalogue::merge(&lists).map_err(|error| {
-        Failure::new(format!("in the lists together, {error}; `--server NAME=FILE` keeps names apart"))
+        Failure::new(format!("in the catalogues together, {error}; `--server NAME=FILE` keeps names apart"))
     })?;
     let text = starter_manifest(&catalogue, &args.profile);
     Manifest::from_yaml(&text)

@@ -4,8 +4,8 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
+use runfence::__private::{MAX_MANIFEST_BYTES, decode, visible};
 use runfence::Manifest;
-use runfence::review::{MAX_MANIFEST_BYTES, decode, visible};
 
 use crate::exit::Failure;
 
@@ -15,7 +15,12 @@ pub fn is_stdin(path: &Path) -> bool {
 
 /// What messages call the file. It is safe to print.
 pub fn name(path: &Path) -> String {
-    if is_stdin(path) { "<stdin>".to_owned() } else { visible(&path.to_string_lossy()).into_owned() }
+    visible(&raw_name(path)).into_owned()
+}
+
+/// What JSON calls the file, so that a script can open it.
+pub fn raw_name(path: &Path) -> String {
+    if is_stdin(path) { "<stdin>".to_owned() } else { path.to_string_lossy().into_owned() }
 }
 
 /// Opens a file for a command that streams it.
@@ -23,12 +28,8 @@ pub fn open(path: &Path) -> Result<Box<dyn BufRead>, Failure> {
     if is_stdin(path) {
         return Ok(Box::new(io::stdin().lock()));
     }
-    let file = File::open(path).map_err(|error| unreadable(path, &error))?;
+    let file = File::open(path).map_err(|error| Failure::unreadable(path, &error))?;
     Ok(Box::new(BufReader::with_capacity(64 << 10, file)))
-}
-
-pub fn unreadable(path: &Path, error: &io::Error) -> Failure {
-    Failure::in_file(path, format!("cannot read the file: {error}"))
 }
 
 /// A file that has been read up to a limit, and not yet judged.
@@ -43,7 +44,7 @@ impl<'a> Contents<'a> {
     pub fn read(path: &'a Path, max_bytes: usize) -> Result<Self, Failure> {
         let mut bytes = Vec::new();
         let mut bounded = open(path)?.take(max_bytes as u64 + 1);
-        bounded.read_to_end(&mut bytes).map_err(|error| unreadable(path, &error))?;
+        bounded.read_to_end(&mut bytes).map_err(|error| Failure::unreadable(path, &error))?;
         Ok(Self { path, bytes, max_bytes })
     }
 

@@ -78,6 +78,6 @@ fn create(path: &Path, text: &str) -> Result<(), Failure> {
     });
     written.map_err(|error| match error.kind() {
         ErrorKind::AlreadyExists => Failure::in_file(path, "the file exists, and keys are never overwritten"),
-        _ => Failure::in_file(path, format!("cannot write the file: {error}")),
+        _ => Failure::unwritable(path, &error),
     })
 }

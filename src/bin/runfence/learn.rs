@@ -1,6 +1,6 @@
 //! `runfence learn`
 
-use runfence::review::Learner;
+use runfence::__private::Learner;
 
 use crate::exit::{Failure, Status};
 use crate::logs::ProfileLogs;
@@ -24,11 +24,5 @@ pub struct Args {
 pub fn run(args: &Args, out: &mut Output) -> Result<Status, Failure> {
     let mut learner = Learner::default();
     let log = args.logs.read(|event| learner.add(event))?;
-    let learned = learner.finish(&log).map_err(Failure::new)?;
-    if args.json {
-        writeln!(out, "{}", learned.to_json(&log));
-    } else {
-        write!(out, "{}", learned.yaml);
-    }
-    Ok(Status::Success)
+    out.show(&learner.finish(&log).map_err(Failure::new)?, args.json)
 }

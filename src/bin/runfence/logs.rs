@@ -5,11 +5,12 @@ use std::io::{self, BufRead, Read};
 use std::path::{Path, PathBuf};
 
 use foldhash::HashSet;
-use runfence::review::{BadLine, LogReader, LogSummary, visible};
+use runfence::__private::{BadLine, LogReader, LogSummary, visible};
 use runfence::{Event, Keys};
+use serde::Serialize;
 
 use crate::exit::Failure;
-use crate::input::{name, open, unreadable};
+use crate::input::{open, raw_name};
 use crate::key_file::KeyFile;
 use crate::output::notice;
 use crate::progress::Progress;
@@ -45,11 +46,11 @@ pub struct ProfileLogs {
     profile: Option<String>,
 }
 
-/// A line of a file.
+/// A line of a file. `Display` is safe to print.
+#[derive(Serialize)]
 pub struct Place {
-    /// Safe to print.
-    pub file: String,
-    pub line: u64,
+    file: String,
+    line: u64,
 }
 
 /// A log with no bad line.
@@ -67,7 +68,7 @@ pub enum Stop {
 
 impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}, line {}", self.file, self.line)
+        write!(f, "{}, line {}", visible(&self.file), self.line)
     }
 }
 
@@ -154,8 +155,9 @@ pub fn read(
     for path in files.iter().map(PathBuf::as_path).chain(files.is_empty().then_some(Path::new("-"))) {
         let mut file = open(path)?;
         for line in 1.. {
-            let place = || Place { file: name(path), line };
-            let whole = next_line(&mut file, &mut bytes).map_err(|error| unreadable(path, &error))?;
+            let place = || Place { file: raw_name(path), line };
+            let whole =
+                next_line(&mut file, &mut bytes).map_err(|error| Failure::unreadable(path, &error))?;
             if bytes.is_empty() {
                 break;
             }

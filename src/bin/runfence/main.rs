@@ -1,6 +1,7 @@
 //! The `runfence` program: the only part of the crate that does I/O.
 
 mod audit;
+mod audit_file;
 mod check;
 mod diff;
 mod exit;

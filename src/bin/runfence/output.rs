@@ -3,12 +3,14 @@
 use std::fmt;
 use std::io::{self, BufWriter, ErrorKind, StdoutLock, Write};
 
+use runfence::__private::{Report, visible_json};
+
 use crate::exit::{Failure, Status};
 
 /// Buffered standard output, for `write!` and `writeln!`.
 ///
 /// Writing returns no error. After the first one the rest is dropped, so that a command piped into `head`
-/// still reaches its verdict. Nothing is escaped here: pass text from files through `review::visible`.
+/// still reaches its verdict. Nothing is escaped here: pass text from files through `visible`.
 pub struct Output {
     writer: BufWriter<StdoutLock<'static>>,
     error: Option<io::Error>,
@@ -28,8 +30,18 @@ impl Output {
     /// Writes one line of JSON, with nothing in it that could steer a terminal.
     pub fn json(&mut self, value: &impl serde::Serialize) -> Result<(), Failure> {
         let json = serde_json::to_string(value).map_err(Failure::new)?;
-        writeln!(self, "{}", runfence::review::visible_json(&json));
+        writeln!(self, "{}", visible_json(&json));
         Ok(())
+    }
+
+    /// Writes a command's report in one form or the other, and gives the status that goes with it.
+    pub fn show(&mut self, report: &impl Report, json: bool) -> Result<Status, Failure> {
+        if json {
+            self.json(report)?;
+        } else {
+            write!(self, "{report}");
+        }
+        Ok(Status::finding_if(report.is_finding()))
     }
 
     pub fn flush(&mut self) {

@@ -1,15 +1,15 @@
 //! `runfence test`
 
-use std::fs::File;
-use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use runfence::Manifest;
-use runfence::review::{json_string, visible};
+use runfence::__private::{counted, visible};
 use runfence::scenario::{CaseReport, Runner, Scenario, StepReport};
+use runfence::{Manifest, Rule};
+use serde::Serialize;
 
+use crate::audit_file::AuditFile;
 use crate::exit::{Failure, Status};
-use crate::input::{is_stdin, load_manifest, name, read_text};
+use crate::input::{is_stdin, load_manifest, name, raw_name, read_text};
 use crate::key_file::KeyFile;
 use crate::output::{Output, notice};
 
@@ -29,7 +29,7 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     manifest: Option<PathBuf>,
 
-    /// Print one line of JSON for each step: file, case, step, verdict, rule and ok
+    /// Print one JSON object for each step: file, case, step, verdict, rule and ok
     #[arg(long)]
     json: bool,
 
@@ -47,11 +47,11 @@ pub struct Args {
 
 #[derive(Default)]
 struct Totals {
-    cases: usize,
-    steps: usize,
-    failed: usize,
-    observed: usize,
-    unusable: usize,
+    cases: u64,
+    steps: u64,
+    failed: u64,
+    observed: u64,
+    unusable: u64,
 }
 
 pub fn run(args: &Args, out: &mut Output) -> Result<Status, Failure> {
@@ -76,7 +76,7 @@ pub fn run(args: &Args, out: &mut Output) -> Result<Status, Failure> {
             };
             totals.add(&case);
             audit.iter_mut().try_for_each(|audit| audit.write(case.log()))?;
-            if args.json { print_json(path, &case, out) } else { print_case(path, &case, args.verbose, out) }
+            if args.json { print_json(path, &case, out)? } else { print_case(path, &case, args.verbose, out) }
         }
     }
     audit.map(AuditFile::close).transpose()?;
@@ -119,35 +119,48 @@ fn print_case(path: &Path, case: &CaseReport, verbose: bool, out: &mut Output) {
     }
 }
 
-fn print_json(path: &Path, case: &CaseReport, out: &mut Output) {
-    let (file, name) = (json_string(&path.to_string_lossy()), json_string(case.name()));
+/// A step as `--json` prints it.
+#[derive(Serialize)]
+struct Line<'a> {
+    file: &'a str,
+    case: &'a str,
+    step: usize,
+    verdict: &'static str,
+    rule: Option<&'static str>,
+    ok: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    would_deny: Option<&'static str>,
+}
+
+fn print_json(path: &Path, case: &CaseReport, out: &mut Output) -> Result<(), Failure> {
+    let file = raw_name(path);
     if case.is_observed() {
         notice(format!("runfence: {OBSERVE_MODE}: {}", visible(case.name())));
     }
     for (step, number) in case.steps().iter().zip(1..) {
-        let (verdict, ok) = (step.verdict(), step.passed());
-        let rule = step.rule().map_or_else(|| "null".to_owned(), |rule| format!("\"{rule}\""));
-        write!(
-            out,
-            r#"{{"file":{file},"case":{name},"step":{number},"verdict":"{verdict}","rule":{rule},"ok":{ok}"#
-        );
-        if let Some(reason) = step.would_deny() {
-            write!(out, r#","would_deny":"{}""#, reason.rule());
-        }
-        writeln!(out, "}}");
-        if !ok {
+        out.json(&Line {
+            file: &file,
+            case: case.name(),
+            step: number,
+            verdict: step.verdict().as_str(),
+            rule: step.rule().map(Rule::as_str),
+            ok: step.passed(),
+            would_deny: step.would_deny().map(|reason| reason.rule().as_str()),
+        })?;
+        if !step.passed() {
             out.flush();
             notice(describe(path, number, step));
         }
     }
+    Ok(())
 }
 
 impl Totals {
     fn add(&mut self, case: &CaseReport) {
         self.cases += 1;
-        self.steps += case.steps().len();
-        self.failed += case.steps().iter().filter(|step| !step.passed()).count();
-        self.observed += usize::from(case.is_observed());
+        self.steps += case.steps().len() as u64;
+        self.failed += case.steps().iter().filter(|step| !step.passed()).count() as u64;
+        self.observed += u64::from(case.is_observed());
     }
 
     fn refuse(&mut self, failure: &Failure, out: &mut Output) {
@@ -156,53 +169,18 @@ impl Totals {
     }
 
     fn summary(&self) -> String {
-        let count =
-            |number: usize, noun: &str| format!("{number} {noun}{}", if number == 1 { "" } else { "s" });
-        let mut line =
-            format!("{}, {}, {} failed", count(self.cases, "case"), count(self.steps, "step"), self.failed);
+        let mut line = format!(
+            "{}, {}, {} failed",
+            counted(self.cases, "case"),
+            counted(self.steps, "step"),
+            self.failed
+        );
         if self.unusable > 0 {
-            line += &format!(", {}", count(self.unusable, "error"));
+            line += &format!(", {}", counted(self.unusable, "error"));
         }
         if self.observed > 0 {
-            line += &format!("; {} in {OBSERVE_MODE}", count(self.observed, "case"));
+            line += &format!("; {} in {OBSERVE_MODE}", counted(self.observed, "case"));
         }
         line
     }
-}
-
-struct AuditFile<'a> {
-    path: &'a Path,
-    writer: BufWriter<File>,
-}
-
-impl<'a> AuditFile<'a> {
-    fn create(path: &'a Path, inputs: &[PathBuf]) -> Result<Self, Failure> {
-        if is_stdin(path) {
-            return Err(Failure::new("--audit needs a file: standard output has the report"));
-        }
-        // In `--audit *.yaml` the first scenario lands here, and is no input at all.
-        let is_yaml = path.extension().is_some_and(|extension| extension == "yaml" || extension == "yml");
-        let is_input =
-            |real: &PathBuf| inputs.iter().any(|input| input.canonicalize().is_ok_and(|it| it == *real));
-        if path.canonicalize().is_ok_and(|real| is_yaml || is_input(&real)) {
-            return Err(Failure::in_file(
-                path,
-                "--audit would overwrite this file; name one such as audit.jsonl",
-            ));
-        }
-        let file = File::create(path).map_err(|error| unwritable(path, error))?;
-        Ok(Self { path, writer: BufWriter::new(file) })
-    }
-
-    fn write(&mut self, lines: &str) -> Result<(), Failure> {
-        self.writer.write_all(lines.as_bytes()).map_err(|error| unwritable(self.path, error))
-    }
-
-    fn close(mut self) -> Result<(), Failure> {
-        self.writer.flush().map_err(|error| unwritable(self.path, error))
-    }
-}
-
-fn unwritable(path: &Path, error: io::Error) -> Failure {
-    Failure::in_file(path, format!("cannot write the file: {error}"))
 }

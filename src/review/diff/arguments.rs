@@ -10,7 +10,7 @@ use crate::manifest::policy::Then;
 use crate::manifest::tools::When;
 use crate::review::proof::{ANY, Prover, checks, kinds};
 use crate::review::text::quoted;
-use crate::review::tool::{Approval, Part, Tool};
+use crate::review::tool::{Approval, Part, Tool, is_source};
 
 const NO_PROOF: &str = "there is neither a proof that it does not, nor a witness that it does";
 
@@ -58,10 +58,6 @@ fn is_protective(check: &Check) -> bool {
         Check::Bind(_) | Check::Path(_) | Check::Url(_) | Check::From(_) | Check::LinksFrom(_) => true,
         _ => false,
     })
-}
-
-fn is_source(check: &Check) -> bool {
-    matches!(check, Check::From(_) | Check::LinksFrom(_))
 }
 
 impl Pair<'_> {

@@ -109,7 +109,7 @@ fn denials(strict: &Manifest, loose: &Policy, effort: &Effort) -> Vec<Gap> {
             .take_while(|_| effort.spend(1))
             .filter(|allowed| wildcard_matches(&folded, &lower(allowed)));
         let leads: Vec<_> = freed.take(MAX_TOOLS).chain([name.as_str()]).map(Lead::call).collect();
-        let what = format!("{} to be admitted, by the allow list or by observe mode", quoted(name));
+        let what = format!("{} to be admitted, by the allowlist or by observe mode", quoted(name));
         Gap::removed(keys.of(name), name, what).leads(leads).blame("tools.deny")
     };
     gone.map(gap).collect()

@@ -4,72 +4,34 @@ mod arguments;
 mod entries;
 mod gap;
 mod listing;
+mod markdown;
 mod network;
 mod paths;
 mod quotas;
 mod remainder;
+mod report;
 mod rules;
 mod settings;
 mod witness;
 
 use foldhash::{HashMap, HashSet};
-use serde::Serialize;
 
 use self::gap::{Category, Gap, Side};
+use self::report::{Change, Diff, Effect};
 use self::witness::Search;
-pub use self::witness::{Answer, Witness};
 use super::lines::Lines;
 use super::proof::{Effort, Prover, Shrunk};
 use crate::manifest::Manifest;
 
-/// Which way a change goes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Effect {
-    /// The new manifest allows more, or guards less.
-    Widens,
-    /// It could be neither proven harmless nor shown to widen, so it counts as widening.
-    Unknown,
-    /// The new manifest allows no more here, and may allow less.
-    Narrows,
-    /// It makes no difference to what is allowed.
-    Neutral,
-}
-
-/// One difference between two manifests.
-#[derive(Debug, Serialize)]
-pub struct Change {
-    /// Which way it goes.
-    pub effect: Effect,
-    /// The kind of a widening that is more than one of degree, such as `read_to_write`.
-    pub category: Option<&'static str>,
-    /// Its key in the new manifest, or else in the old one.
-    pub key: String,
-    /// Its line in the old manifest, if it is written there.
-    pub old_line: Option<usize>,
-    /// Its line in the new manifest, if it is written there. If it is in neither, the line where it would go.
-    pub new_line: Option<usize>,
-    /// The old value, cut short.
-    pub old: Option<String>,
-    /// The new value, cut short.
-    pub new: Option<String>,
-    /// What it means, in a sentence or two.
-    pub summary: String,
-    /// Requests that the engine treats more leniently under the new manifest.
-    pub witness: Option<Witness>,
-}
-
-impl Change {
-    /// Whether it widens, or may.
-    pub fn is_widening(&self) -> bool {
-        self.effect <= Effect::Unknown
-    }
+/// Compares two manifests, which are in the files `names`.
+pub fn diff(old: &Manifest, new: &Manifest, names: [String; 2]) -> Diff {
+    Diff::new(names, changes(old, new))
 }
 
 /// Every change from `old` to `new`, the widenings first.
-pub fn diff(old: &Manifest, new: &Manifest) -> Vec<Change> {
+fn changes(old: &Manifest, new: &Manifest) -> Vec<Change> {
     let lines = (Lines::new(old), Lines::new(new));
-    let change = |effect, was: Side, is: Side, summary| {
+    let change = |effect, was: Side, is: Side, detail| {
         let old_line = was.key.as_deref().and_then(|key| lines.0.exact(key));
         let new_line = is.key.as_deref().and_then(|key| lines.1.exact(key));
         let key = is.key.or(was.key).unwrap_or_default();
@@ -83,7 +45,7 @@ pub fn diff(old: &Manifest, new: &Manifest) -> Vec<Change> {
             new_line,
             old: was.value,
             new: is.value,
-            summary,
+            detail,
             witness: None,
         }
     };
@@ -94,7 +56,7 @@ pub fn diff(old: &Manifest, new: &Manifest) -> Vec<Change> {
     let explained = gaps().flat_map(|gap| [&gap.strict.key, &gap.loose.key]).flatten();
     let mut changes: Vec<_> = remainder::changes(old, new, explained, !effort.is_spent())
         .into_iter()
-        .map(|(was, is, summary)| change(Effect::Neutral, was, is, summary))
+        .map(|(was, is, detail)| change(Effect::Neutral, was, is, detail))
         .collect();
 
     // An edit that goes both ways is one change, and it widens.
@@ -108,10 +70,10 @@ pub fn diff(old: &Manifest, new: &Manifest) -> Vec<Change> {
     for gap in widenings {
         let witness = search.as_ref().and_then(|search| search.find(&gap.leads, &gap.blame));
         let (what, category) = (&gap.what, gap.category.map(Category::as_str));
-        let (effect, summary) = match (&witness, gap.doubt) {
+        let (effect, detail) = match (&witness, gap.doubt) {
             (Some(_), _) => (Effect::Widens, format!("Now allows {what}.")),
             (None, Some(doubt)) => (
-                Effect::Unknown,
+                Effect::MayWiden,
                 format!("Cannot tell whether it now allows {what}: {doubt}. That counts as widening."),
             ),
             (None, None) if gap.leads.is_empty() => {
@@ -119,7 +81,7 @@ pub fn diff(old: &Manifest, new: &Manifest) -> Vec<Change> {
             }
             (None, None) => (Effect::Widens, format!("Now allows {what}. No witness was found.")),
         };
-        changes.push(Change { category, witness, ..change(effect, gap.strict, gap.loose, summary) });
+        changes.push(Change { category, witness, ..change(effect, gap.strict, gap.loose, detail) });
     }
     changes.sort_by_key(|change| (change.effect, change.new_line.or(change.old_line)));
     changes

@@ -3,7 +3,6 @@
 use super::Statement;
 use super::limits::quota;
 use super::phrases::{all_of, condition, count, joined, names, owner, stated, time, value};
-use crate::manifest::constraint::{Check, Constraint};
 use crate::manifest::policy::{Approvals, Policy, Then};
 use crate::manifest::tools::{Access, OutputRule, ToolRule};
 use crate::manifest::waivers::LINTS;
@@ -11,7 +10,7 @@ use crate::manifest::words::word_for;
 use crate::manifest::{Manifest, normal};
 use crate::path::{NormalPath, PathAccess, sensitivity};
 use crate::review::text::quoted;
-use crate::review::tool::{Approval, Part, Tool};
+use crate::review::tool::{Approval, Part, Tool, is_source};
 
 pub(super) fn reads(policy: &Policy, tools: &[Tool<'_>]) -> Vec<Statement> {
     let readers = tools.iter().filter(|tool| tool.access() == Some(Access::Read));
@@ -128,10 +127,7 @@ fn holds(rule: &ToolRule) -> Vec<String> {
             .map(|quorum| format!(", and then by at least {}", people(quorum)));
         format!("When {}{}.", condition(when), by.unwrap_or_default())
     });
-    let is_sourced = |(_, wanted): &(_, &Constraint)| {
-        wanted.any(&|check| matches!(check, Check::From(_) | Check::LinksFrom(_)))
-    };
-    let sourced = rule.args.iter().chain(&rule.facts).filter(is_sourced);
+    let sourced = rule.args.iter().chain(&rule.facts).filter(|(_, wanted)| wanted.any(&is_source));
     when.chain(sourced.map(|(name, _)| {
         format!("When {} has a value or link from a source that it does not take.", quoted(name))
     }))

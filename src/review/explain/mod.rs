@@ -4,53 +4,12 @@ mod actions;
 mod limits;
 mod phrases;
 mod reach;
-
-use serde::Serialize;
+mod report;
 
 use self::phrases::stated;
+use self::report::{Explanation, Section, Statement};
 use super::tool::Tool;
-use crate::digest::Digest;
 use crate::manifest::Manifest;
-
-/// What a manifest lets an agent do, in plain words.
-#[derive(Debug, Serialize)]
-pub struct Explanation {
-    /// The manifest's name.
-    pub profile: String,
-    /// The manifest's digest.
-    pub digest: Digest,
-    /// The modes that make the rest less true than it reads.
-    pub warnings: Vec<String>,
-    /// The questions, always the same and in the same order.
-    pub sections: Vec<Section>,
-}
-
-/// One question.
-#[derive(Debug, Serialize)]
-pub struct Section {
-    /// A stable name, such as `credentials`.
-    pub topic: &'static str,
-    /// What a reviewer asks.
-    pub question: &'static str,
-    /// What the manifest answers.
-    pub answer: Vec<Statement>,
-}
-
-/// One part of an answer.
-#[derive(Debug, Serialize)]
-pub struct Statement {
-    /// A sentence or two.
-    pub text: String,
-    /// The conditions that go with it.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub details: Vec<String>,
-}
-
-impl<T: Into<String>> From<T> for Statement {
-    fn from(text: T) -> Self {
-        Self { text: text.into(), details: Vec::new() }
-    }
-}
 
 /// Explains `manifest`.
 pub fn explain(manifest: &Manifest) -> Explanation {
@@ -58,7 +17,7 @@ pub fn explain(manifest: &Manifest) -> Explanation {
     let tools = Tool::allowed(policy);
     let observing = policy.observe.as_ref().map(|reason| {
         format!(
-            "OBSERVE MODE: the allow lists, argument limits and budgets below are NOT enforced, only logged. Stated reason: {}.",
+            "OBSERVE MODE: the allowlists, constraints and budgets below are NOT enforced, only logged. Stated reason: {}.",
             stated(reason)
         )
     });

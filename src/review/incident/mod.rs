@@ -4,12 +4,16 @@ mod calls;
 mod case;
 mod script;
 
+use std::fmt;
+
 use foldhash::HashMap;
+use serde::Serialize;
 
 use self::case::Case;
 use super::reader::LogSummary;
-use super::show::Wanted;
-use super::steps::{Action, Step, Steps};
+use super::report::{Report, Trust};
+use super::steps::{Action, Step, Steps, child_manifest};
+use super::wanted::Wanted;
 use super::yaml;
 use crate::audit::Event;
 use crate::digest::Digest;
@@ -44,12 +48,26 @@ pub struct Incident {
 }
 
 /// A scenario that has been checked to load.
-#[derive(Debug)]
+#[derive(Debug, Serialize)]
 pub struct WrittenScenario {
-    /// The scenario, with comments.
-    pub yaml: String,
+    #[serde(flatten)]
+    trust: Trust,
+    /// YAML, with comments.
+    scenario: String,
     /// The steps that fail under the very manifest that the log was made with.
     pub failures: Vec<String>,
+}
+
+impl Report for WrittenScenario {
+    fn is_finding(&self) -> bool {
+        !self.failures.is_empty()
+    }
+}
+
+impl fmt::Display for WrittenScenario {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.scenario)
+    }
 }
 
 impl Incident {
@@ -105,7 +123,7 @@ impl Incident {
         if !matches!(step.action, Action::Start) || step.run.parent.is_none() {
             return Ok(None);
         }
-        let place = super::replay::child_manifest(&step.event, self.files().map(|file| &file.manifest))?;
+        let place = child_manifest(&step.event, self.files().map(|file| &file.manifest))?;
         Ok(self.files().nth(place).map(|file| file.path.clone()))
     }
 
@@ -124,7 +142,8 @@ impl Incident {
             });
         }
         let intro = "From a log: each step expects what happened. Change `expect` where that was wrong.";
-        let mut lines: Vec<_> = [intro].into_iter().chain(log.warnings()).map(yaml::comment).collect();
+        let mut lines: Vec<_> =
+            [intro].into_iter().chain(log.trust().warnings()).map(yaml::comment).collect();
         lines.push(match &self.manifest {
             Some(file) => format!("manifest: {}", yaml::string(&file.path)),
             None => yaml::comment("Run it with `runfence test --manifest FILE`."),
@@ -136,7 +155,7 @@ impl Incident {
         let yaml = lines.join("\n") + "\n";
         let failures =
             self.check(&yaml).map_err(|error| format!("the run cannot be written as a scenario: {error}"))?;
-        Ok(WrittenScenario { yaml, failures })
+        Ok(WrittenScenario { trust: log.trust(), scenario: yaml, failures })
     }
 
     /// Loads the scenario, and runs the cases that were logged under its manifest.

@@ -6,8 +6,9 @@ use super::draft::{Draft, roomy};
 use super::network::Network;
 use super::never;
 use super::paths::Paths;
-use super::shape::{BINDINGS, Fields, Role, Shape, Strings, looks_like_url, words};
+use super::shape::{Fields, Role, Shape, Strings, looks_like_url};
 use crate::path::PathAccess;
+use crate::review::text::words;
 use crate::review::yaml;
 use crate::text::{REDACTED, excerpt};
 
@@ -75,7 +76,7 @@ impl Constraints<'_> {
     }
 
     fn string_check(&mut self, seen: &Strings, role: Role, place: &str) -> String {
-        if let Some((binding, _)) = BINDINGS.iter().zip(seen.bound).find(|(_, bound)| *bound) {
+        if let Some(binding) = seen.binding() {
             return format!("bind: {binding}");
         }
         if let Some(check) = seen.places.as_ref().and_then(|places| self.place_check(places, role, place)) {

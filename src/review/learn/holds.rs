@@ -6,7 +6,7 @@ use super::draft::{Draft, some_of};
 use super::shape::{Fields, Numbers};
 use super::{bump, never};
 use crate::json::{Decimal, Value};
-use crate::review::reader::counted;
+use crate::review::text::counted;
 use crate::review::yaml;
 
 /// Past these, calls are no longer told apart, and so all are held.

@@ -12,14 +12,18 @@ mod shape;
 mod tools;
 
 use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::Serialize;
 
 use self::budgets::Budgets;
 use self::constraint::Reach;
 use self::draft::Draft;
 use self::tools::Tools;
-use super::reader::{LogSummary, counted};
+use super::reader::LogSummary;
+use super::report::{Report, Trust};
 use super::steps::{Action, Decided, Step, Steps};
-use super::text::json_string;
+use super::text::counted;
 use super::yaml;
 use crate::audit::Event;
 use crate::manifest::Manifest;
@@ -41,12 +45,14 @@ pub struct Learner {
 }
 
 /// A manifest, and what its reader must know.
-#[derive(Debug)]
-pub struct Learned {
-    /// The manifest, with comments. It has been checked to load.
-    pub yaml: String,
+#[derive(Serialize)]
+struct Learned {
+    #[serde(flatten)]
+    trust: Trust,
+    /// YAML, with comments. It has been checked to load.
+    manifest: String,
     left_out: Vec<String>,
-    decisions: Vec<String>,
+    decide: Vec<String>,
 }
 
 fn bump(count: &mut u64) {
@@ -104,7 +110,7 @@ impl Learner {
     ///
     /// # Errors
     /// If the log has no run, or shows more than a manifest can hold.
-    pub fn finish(mut self, log: &LogSummary) -> Result<Learned, String> {
+    pub fn finish(mut self, log: &LogSummary) -> Result<impl Report + use<>, String> {
         let profile = commonest(&self.profiles).ok_or("the log has no run to learn from")?;
         // Arguments that are paths and URLs add to what must be reachable, so the tools are worked out first.
         let mut tools = Draft::default();
@@ -125,25 +131,25 @@ impl Learner {
 
         let mut draft = self.heading(log);
         draft.append(body);
-        let (yaml, left_out, decisions) = draft.finish();
-        Manifest::from_yaml(&yaml).map_err(|error| {
+        let (manifest, left_out, decide) = draft.finish();
+        Manifest::from_yaml(&manifest).map_err(|error| {
             format!(
                 "the logs show more than a manifest can hold ({}): learn from fewer runs",
                 error.message()
             )
         })?;
-        Ok(Learned { yaml, left_out, decisions })
+        Ok(Learned { trust: log.trust(), manifest, left_out, decide })
     }
 
     fn heading(&self, log: &LogSummary) -> Draft {
         let mut draft = Draft::default();
         let (runs, events) = (counted(self.profiles.values().sum(), "run"), counted(log.events, "event"));
         draft.note(0, &format!("Learned from {runs} ({events}). This manifest enforces."));
-        log.warnings().into_iter().for_each(|warning| draft.note(0, warning));
+        log.trust().warnings().for_each(|warning| draft.note(0, warning));
         draft.decide(0, "a log shows what an agent did, not what it should do. Remove whatever was a mistake or an attack.");
         draft.decide(
             0,
-            "a log does not show deny lists, sources, output rules, sums, conditions or `separate_approver`. \
+            "a log does not show denylists, sources, output rules, sums, conditions or `separate_approver`. \
              Copy those from the earlier manifest.",
         );
         if self.profiles.len() > 1 {
@@ -176,12 +182,10 @@ impl Learner {
     }
 }
 
-impl Learned {
-    /// One JSON object, with the manifest as YAML text.
-    pub fn to_json(&self, log: &LogSummary) -> String {
-        let list =
-            |notes: &[String]| notes.iter().map(|note| json_string(note)).collect::<Vec<_>>().join(",");
-        let (yaml, left_out, decide) = (json_string(&self.yaml), list(&self.left_out), list(&self.decisions));
-        format!(r#"{{{},"manifest":{yaml},"left_out":[{left_out}],"decide":[{decide}]}}"#, log.json_members())
+impl Report for Learned {}
+
+impl fmt::Display for Learned {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.manifest)
     }
 }

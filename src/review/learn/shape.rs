@@ -5,7 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::bump;
 use super::commands::Commands;
 use crate::json::{Decimal, Value};
+use crate::manifest::constraint::Binding;
+use crate::manifest::words::{BINDINGS, word_for};
 use crate::review::steps::LoggedRun;
+use crate::review::text::words;
 use crate::review::yaml::MAX_KEY_BYTES;
 
 /// Deeper values keep only their type.
@@ -16,8 +19,6 @@ const MAX_FIELDS: usize = 64;
 const MAX_CHOICES: usize = 5;
 const MAX_CHOICE_BYTES: usize = 64;
 
-pub(super) const BINDINGS: [&str; 3] = ["tenant_id", "user_id", "run_id"];
-
 /// What an argument's name says of it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) enum Role {
@@ -25,18 +26,6 @@ pub(super) enum Role {
     Unknown,
     Path,
     Command,
-}
-
-/// The words of a name such as `fs.write_file` or `filePath`, in lower case.
-pub(super) fn words(name: &str) -> Vec<String> {
-    let mut spaced = String::new();
-    let mut after_lower = false;
-    for c in name.chars() {
-        spaced.extend((after_lower && c.is_ascii_uppercase()).then_some(' '));
-        spaced.push(if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { ' ' });
-        after_lower = c.is_ascii_lowercase();
-    }
-    spaced.split_whitespace().map(str::to_owned).collect()
 }
 
 impl Role {
@@ -77,8 +66,8 @@ pub(super) struct Numbers {
 pub(super) struct Strings {
     pub count: u64,
     pub longest: u64,
-    /// Whether every value was each of [`BINDINGS`].
-    pub bound: [bool; 3],
+    /// The run's own ids that every value has equalled.
+    bound: Vec<Binding>,
     /// The values, while they are few and short.
     pub choices: Option<BTreeSet<String>>,
     /// The values, while they could all be paths or URLs.
@@ -99,6 +88,13 @@ pub(super) fn looks_like_url(text: &str) -> bool {
     scheme.is_some_and(|scheme| {
         ["http", "https", "ws", "wss"].iter().any(|known| known.eq_ignore_ascii_case(scheme))
     })
+}
+
+impl Strings {
+    /// The word for `bind` that every value would pass.
+    pub fn binding(&self) -> Option<&'static str> {
+        self.bound.first().map(|binding| word_for(BINDINGS, *binding))
+    }
 }
 
 impl Numbers {
@@ -165,15 +161,18 @@ impl Shape {
         let seen = self.strings.get_or_insert_with(|| Strings {
             count: 0,
             longest: 0,
-            bound: [true; 3],
+            bound: BINDINGS.iter().map(|(_, binding)| *binding).collect(),
             choices: all(),
             places: all(),
         });
         bump(&mut seen.count);
         seen.longest = seen.longest.max(text.chars().count() as u64);
         // A learned manifest governs the root, so `run_id` is the root's, even in a child's call.
-        let own = [run.subject.tenant().as_str(), run.subject.user().as_str(), run.root().id.as_str()];
-        seen.bound.iter_mut().zip(own).for_each(|(bound, own)| *bound &= text == own);
+        seen.bound.retain(|binding| match binding {
+            Binding::Tenant => text == run.subject.tenant().as_str(),
+            Binding::User => text == run.subject.user().as_str(),
+            Binding::Run => text == run.root().id.as_str(),
+        });
 
         seen.choices.take_if(|choices| {
             text.len() > MAX_CHOICE_BYTES || choices.insert(text.to_owned()) && choices.len() > MAX_CHOICES

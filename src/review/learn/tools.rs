@@ -6,12 +6,12 @@ use super::bump;
 use super::constraint::{Constraints, Reach};
 use super::draft::Draft;
 use super::holds::Holds;
-use super::shape::{BINDINGS, Fields};
+use super::shape::Fields;
 use crate::digest::{Digest, Fingerprint};
 use crate::json::Decimal;
 use crate::names::{is_tool_name, lower};
-use crate::review::reader::counted;
 use crate::review::steps::{Action, Call, Decided, Step};
+use crate::review::text::counted;
 use crate::review::yaml;
 use crate::rule::Rule;
 use crate::text::excerpt;
@@ -127,7 +127,7 @@ impl Tools {
             draft.evidenced(
                 1,
                 format!("deny: {}", yaml::strings(denied)),
-                "tried, and on the earlier deny list",
+                "tried, and on the earlier denylist",
             );
         }
         if !allowed.is_empty() {
@@ -221,8 +221,7 @@ impl Tool {
     fn write_facts(&self, draft: &mut Draft) {
         let bound = self.facts.members.iter().filter_map(|(name, shape)| {
             let strings = shape.strings.as_ref().filter(|strings| strings.count == self.calls)?;
-            let (binding, _) = BINDINGS.iter().zip(strings.bound).find(|(_, bound)| *bound)?;
-            Some(format!("{}: {{bind: {binding}}}", yaml::string(name)))
+            Some(format!("{}: {{bind: {}}}", yaml::string(name), strings.binding()?))
         });
         let bound: Vec<_> = bound.collect();
         if !bound.is_empty() {

@@ -1,6 +1,6 @@
 //! Entries that can never take effect. Each is a mistake, or leaves a reader with the wrong idea.
 //!
-//! An entry of a deny list is never one of them: it stands behind the allow list on purpose.
+//! An entry of a denylist is never one of them: it stands behind the allowlist on purpose.
 
 use foldhash::{HashMap, HashSet};
 
@@ -17,7 +17,7 @@ use crate::review::hosts::{as_host, entry_covers, is_denied};
 use crate::review::lines::items;
 use crate::review::proof::{Effort, Prover, Shrunk, checks};
 use crate::review::text::quoted;
-use crate::review::tool::{Approval, Part, Tool, admitting, constraints_of, walk};
+use crate::review::tool::{Approval, Part, Tool, admitting, constraints_of, is_source, walk};
 
 impl Found {
     fn dead(&mut self, at: impl Into<String>, reason: impl Into<String>, fix: &str) {
@@ -183,9 +183,7 @@ fn wider_entry(policy: &Policy, entry: &NetworkEntry) -> Option<String> {
 }
 
 fn rule(tool: &Tool<'_>, prover: &Prover<'_>, found: &mut Found) {
-    let is_sourced = |constraint: &Constraint| {
-        constraint.any(&|check| matches!(check, Check::From(_) | Check::LinksFrom(_)))
-    };
+    let is_sourced = |constraint: &Constraint| constraint.any(&is_source);
     let can_be_held = !matches!(tool.approval(), Approval::Never)
         || tool.when().any(|when| when.then == Then::Hold)
         || tool.quotas.iter().any(|quota| quota.then == Then::Hold)

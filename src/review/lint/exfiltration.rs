@@ -9,7 +9,7 @@ use crate::manifest::tools::Access;
 use crate::manifest::waivers::Lint;
 use crate::net::Method;
 use crate::review::hosts::{is_denied, is_shared};
-use crate::review::text::quoted;
+use crate::review::text::{quoted, words};
 use crate::review::tool::{Part, Tool};
 
 const PRIVATE: &[&str] =
@@ -23,9 +23,8 @@ const DESTINATIONS: &[&str] = &[
     "phone", "channel", "url", "uri", "host", "endpoint", "webhook", "destination", "repo", "repository",
 ];
 
-fn has_word(name: &str, words: &[&str]) -> bool {
-    name.split(|c: char| !c.is_ascii_alphanumeric())
-        .any(|part| words.iter().any(|word| word.eq_ignore_ascii_case(part)))
+fn has_word(name: &str, wanted: &[&str]) -> bool {
+    words(name).iter().any(|word| wanted.contains(&word.as_str()))
 }
 
 /// Something that a run can read, and the labels that it then has.

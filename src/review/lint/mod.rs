@@ -3,37 +3,21 @@
 mod commands;
 mod dead;
 mod exfiltration;
+mod report;
 mod settings;
 mod writes;
 
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
-use serde::Serialize;
 
+use self::report::{Finding, Findings};
 use super::lines::{Lines, lineage};
 use super::tool::Tool;
 use crate::manifest::Manifest;
 use crate::manifest::waivers::{LINTS, Lint};
 use crate::manifest::words::word_for;
 use crate::review::text::quoted;
-
-/// One thing that a manifest's author should put right, or waive.
-#[derive(Clone, Debug, Serialize)]
-pub struct LintFinding {
-    /// The stable name of its kind, such as `open_egress`.
-    pub finding: &'static str,
-    /// The key at fault, or the one that is missing.
-    pub at: String,
-    /// The line of that key, or of the place where it belongs.
-    pub line: usize,
-    /// What could go wrong.
-    pub reason: String,
-    /// What to change.
-    pub fix: String,
-    /// The reason that a waiver gives, if one covers it.
-    pub waived: Option<String>,
-}
 
 /// The reason and fix for each finding at each key. A rule that many tools share is reported once.
 #[derive(Default)]
@@ -45,8 +29,8 @@ impl Found {
     }
 }
 
-/// Every finding in `manifest`, waived or not, in order of line.
-pub fn lint(manifest: &Manifest) -> Vec<LintFinding> {
+/// Every finding in `manifest`, which is in `file`, in order of line.
+pub fn lint(manifest: &Manifest, file: String) -> Findings {
     let policy = manifest.policy();
     let tools = Tool::allowed(policy);
     let mut found = Found::default();
@@ -57,13 +41,13 @@ pub fn lint(manifest: &Manifest) -> Vec<LintFinding> {
     dead::check(manifest, &tools, &mut found);
 
     let (lines, waivers) = (Lines::new(manifest), manifest.waivers());
-    let finding = |lint, at: String, reason, fix, waived| LintFinding {
+    let finding = |lint, at: String, detail, fix, reason| Finding {
         finding: word_for(LINTS, lint),
         line: lines.nearest(&at),
         at,
-        reason,
+        detail,
         fix,
-        waived,
+        reason,
     };
     // Each waiver's reason, and whether it has matched.
     let mut by_place: HashMap<_, _> =
@@ -92,5 +76,5 @@ pub fn lint(manifest: &Manifest) -> Vec<LintFinding> {
         }
     }
     findings.sort_by_key(|finding| finding.line);
-    findings
+    Findings::new(file, findings)
 }

@@ -107,7 +107,7 @@ fn bounds(constraint: &Constraint) -> bool {
 }
 
 /// Whether the checks limit a value by more than its type.
-pub(super) fn is_bounded(checks: &[&Check]) -> bool {
+fn is_bounded(checks: &[&Check]) -> bool {
     checks.iter().any(|check| match check {
         Check::Type(stated) => *stated == Type::Boolean,
         Check::Min(_) | Check::Not(_) => false,

@@ -5,6 +5,7 @@ use super::shape::{checks, is_pure, looks_outside};
 use crate::json::Json;
 use crate::manifest::constraint::{Check, Command, Constraint};
 use crate::path::PathAccess;
+use crate::review::tool::is_source;
 
 pub(super) fn is_path(check: &Check) -> bool {
     matches!(check, Check::Path(_))
@@ -14,7 +15,7 @@ pub(super) fn is_path(check: &Check) -> bool {
 /// that from the shape of `rest`. In this shape, `within` keeps to what it tells.
 fn has_plain_paths(rest: &Constraint) -> bool {
     let is_direct = |check: &Check| is_path(check) || !check.any(&is_path);
-    !rest.any(&|check| matches!(check, Check::From(_) | Check::LinksFrom(_)))
+    !rest.any(&is_source)
         && rest.checks.iter().all(|check| match check {
             Check::AnyOf(options) => options.iter().flat_map(|option| &option.checks).all(is_direct),
             _ => is_direct(check),

@@ -6,9 +6,11 @@ mod tree;
 
 use foldhash::HashMap;
 
-pub use self::report::ReplayReport;
+use self::report::Tally;
 use self::tree::{Replayed, Tree};
-use super::steps::{Action, Decided, Step, Steps};
+use super::reader::LogSummary;
+use super::report::Report;
+use super::steps::{Action, Decided, Step, Steps, child_manifest};
 use crate::approval::ApprovalService;
 use crate::audit::Event;
 use crate::digest::Digest;
@@ -34,27 +36,7 @@ pub struct Replay {
     vars: Vec<(String, Json)>,
     /// By the chain of the root.
     trees: HashMap<String, Tree>,
-    report: ReplayReport,
-}
-
-/// The place among `manifests` of the one for the child that `start` describes: the very one that it had, or
-/// else one of its profile.
-pub(super) fn child_manifest<'a>(
-    start: &Event,
-    manifests: impl Iterator<Item = &'a Manifest> + Clone,
-) -> Result<usize, String> {
-    let (digest, profile) =
-        (start.text("manifest").and_then(|digest| digest.parse().ok()), start.text("profile"));
-    let same = manifests.clone().position(|manifest| Some(manifest.digest()) == digest);
-    same.or_else(|| manifests.clone().position(|manifest| Some(manifest.profile()) == profile)).ok_or_else(
-        || {
-            format!(
-                "the child run {} needs a manifest with the profile `{}`: give it with --child-manifest",
-                excerpt(start.run_id(), 64),
-                excerpt(profile.unwrap_or_default(), 256)
-            )
-        },
-    )
+    tally: Tally,
 }
 
 impl Replay {
@@ -72,7 +54,7 @@ impl Replay {
         Ok(Self {
             steps: Steps::default(),
             service: ApprovalService::new(&keys)?,
-            report: ReplayReport::new(&manifest, &children),
+            tally: Tally::new(&manifest, &children),
             enforcer: enforcer(manifest, &keys)?,
             keys,
             test_case: None,
@@ -100,7 +82,7 @@ impl Replay {
         if self.trees.get(root).is_some_and(Tree::is_spent) {
             self.trees.remove(root);
         }
-        self.report.add(&step, replayed);
+        self.tally.add(&step, replayed);
         Ok(())
     }
 
@@ -148,8 +130,8 @@ impl Replay {
     }
 
     /// Ends the log.
-    pub fn finish(self) -> ReplayReport {
-        self.report
+    pub fn finish(self, log: &LogSummary) -> impl Report + use<> {
+        self.tally.report(log.trust())
     }
 }
 

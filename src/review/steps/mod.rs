@@ -1,13 +1,18 @@
 //! The steps that a host took, rebuilt from its log. Replaying, learning and writing scenarios start here.
 
 mod assemble;
+mod children;
 mod requests;
 
 use std::fmt;
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use serde::{Serialize, Serializer};
+
 pub(crate) use self::assemble::Steps;
+pub(crate) use self::children::child_manifest;
+use super::report::Answer;
 use crate::audit::Event;
 use crate::ids::{RunId, Subject, UserId};
 use crate::json::Decimal;
@@ -153,6 +158,12 @@ impl Decided {
             Self::Allow => None,
             Self::Hold(rule) | Self::Deny(rule) => Some(rule),
         }
+    }
+}
+
+impl Serialize for Decided {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        Answer { verdict: self.verdict(), rule: self.rule().map(Rule::as_str) }.serialize(serializer)
     }
 }
 

@@ -159,7 +159,7 @@ const EDITS: &[Edit] = &[
     (", not: {argv: [[ls, -R]]}", "", PLAIN),
     ("quotas:\n  - {tools: [pay], sum: amount, max: 150", "quotas:\n  - {tools: [pay], sum: amount, max: 160", PLAIN),
     ("per: user, window_seconds: 300", "per: user, window_seconds: 200", PLAIN),
-    ("per: user", "per: tenant", ["unknown", "witnessed"]),
+    ("per: user", "per: tenant", ["may_widen", "witnessed"]),
     ("approvals: {ttl_seconds: 100", "approvals: {ttl_seconds: 101", PLAIN),
     ("wait_seconds: 200", "wait_seconds: 201", PLAIN),
     ("quorum: 2, separate", "quorum: 1, separate", PLAIN),

@@ -6,11 +6,55 @@ mod output;
 mod polarity;
 mod properties;
 
-use runfence::review::{Change, Effect, Witness, diff};
 use runfence::scenario::{Runner, Scenario};
 use runfence::{Keys, Manifest};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use crate::support::printed;
 
 const REFUNDS: &str = include_str!("../../scenarios/refunds.yaml");
+
+#[derive(Debug, Deserialize)]
+struct Change {
+    effect: String,
+    category: Option<String>,
+    key: String,
+    old_line: Option<usize>,
+    new_line: Option<usize>,
+    detail: String,
+    witness: Option<Witness>,
+}
+
+#[derive(Debug, Deserialize)]
+struct Witness {
+    run: Option<Box<RawValue>>,
+    steps: Vec<Box<RawValue>>,
+    old: Answer,
+}
+
+#[derive(Debug, Deserialize)]
+struct Answer {
+    verdict: String,
+    rule: Option<String>,
+}
+
+impl Change {
+    fn is_widening(&self) -> bool {
+        matches!(self.effect.as_str(), "widens" | "may_widen")
+    }
+}
+
+fn diff(old: &Manifest, new: &Manifest) -> Vec<Change> {
+    #[derive(Deserialize)]
+    struct Printed {
+        widens: bool,
+        changes: Vec<Change>,
+    }
+    let Printed { widens, changes } = printed(&runfence::__private::diff(old, new, Default::default()));
+    assert_eq!(widens, changes.iter().any(Change::is_widening));
+    changes
+}
 
 #[track_caller]
 fn load(text: &str) -> Manifest {
@@ -45,7 +89,7 @@ fn assert_real(witness: &Witness, old: &Manifest, new: &Manifest) {
         is_filtered || matches!(fared, ("deny", "hold" | "allow") | ("hold", "allow")),
         "{fared:?} {text}"
     );
-    assert_eq!(refused.rule().map(|rule| rule.as_str()), witness.old.rule);
+    assert_eq!(refused.rule().map(|rule| rule.as_str()), witness.old.rule.as_deref());
 }
 
 /// The changes, with each witness checked.
@@ -57,18 +101,14 @@ fn changes(old: &str, new: &str) -> Vec<Change> {
     changes
 }
 
-/// `witnessed`, `widens`, `unknown`, `narrows`, `neutral` or `same`, by the change that counts most.
+/// `witnessed`, `widens`, `may_widen`, `narrows`, `neutral` or `same`, by the change that counts most.
 #[track_caller]
-fn verdict(old: &str, new: &str) -> &'static str {
+fn verdict(old: &str, new: &str) -> String {
     let changes = changes(old, new);
-    match changes.first().map(|change| change.effect) {
-        _ if changes.iter().any(|change| change.witness.is_some()) => "witnessed",
-        Some(Effect::Widens) => "widens",
-        Some(Effect::Unknown) => "unknown",
-        Some(Effect::Narrows) => "narrows",
-        Some(Effect::Neutral) => "neutral",
-        None => "same",
+    if changes.iter().any(|change| change.witness.is_some()) {
+        return "witnessed".to_owned();
     }
+    changes.first().map_or("same", |change| &change.effect).to_owned()
 }
 
 /// Each row is an old and a new manifest, and the verdicts for that change and for its reverse.
@@ -89,5 +129,5 @@ const UNSEEN: [&str; 2] = ["widens", "narrows"];
 /// Each manifest allows something that the other does not.
 const BOTH: [&str; 2] = ["witnessed", "witnessed"];
 /// One whose reverse cannot be proven to narrow.
-const UNPROVEN: [&str; 2] = ["witnessed", "unknown"];
+const UNPROVEN: [&str; 2] = ["witnessed", "may_widen"];
 const NEUTRAL: [&str; 2] = ["neutral", "neutral"];

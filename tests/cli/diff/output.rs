@@ -66,8 +66,8 @@ fn manifests_that_are_too_large_to_compare_count_as_widening() {
         json!({"profile": "p", "runtime": {"denied_paths": denied}, "tools": {"allow": [tool]}}).to_string()
     };
     let found = changes(&manifest(300, "a"), &manifest(600, "b"));
-    assert!(found[0].is_widening() && found[0].summary.contains("too large"), "{:?}", found[0]);
-    assert!(found.iter().all(|change| change.effect != runfence::review::Effect::Neutral));
+    assert!(found[0].is_widening() && found[0].detail.contains("too large"), "{:?}", found[0]);
+    assert!(found.iter().all(|change| change.effect != "neutral"));
 }
 
 #[test]
@@ -89,7 +89,7 @@ fn a_change_of_category_is_marked_and_one_of_degree_is_not() {
         (REFUNDS, "max: 20}", "max: 50}", None),
         (REFUNDS, "[GET]", "[GET, HEAD]", None),
     ] {
-        assert_eq!(changes(old, &edited(old, from, to))[0].category, category, "{to}");
+        assert_eq!(changes(old, &edited(old, from, to))[0].category.as_deref(), category, "{to}");
     }
     let scratch = scratch(REFUNDS, &edited(REFUNDS, "[GET]", "[GET, POST]"));
     scratch.run(&["diff", "old", "new"]).exits(1).prints("change of category: read to write");

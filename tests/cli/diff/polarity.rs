@@ -46,7 +46,7 @@ fn a_constraint_admits_or_catches_by_its_place() {
         ("access: write", "access: constrained_write", PLAIN),
         ("access: constrained_write", "", PLAIN),
         ("access: read", "", NEUTRAL),
-        ("args: {x: {pattern: 'a+'}}", "args: {x: {pattern: 'aa*'}}", ["unknown", "unknown"]),
+        ("args: {x: {pattern: 'a+'}}", "args: {x: {pattern: 'aa*'}}", ["may_widen", "may_widen"]),
     ]);
 }
 
@@ -115,7 +115,7 @@ fn wildcards_and_rules_bear_on_each_other() {
             "tools: {allow: [a, b], rules: {a: {output: {labels: [l]}}, b: {when: [{labels: [l], then: hold}]}}}",
             PLAIN,
         ),
-        ("labels: [l], tools: {allow: [b], rules: {b: {when: [{labels: [l], then: hold}]}}}", "tools: {allow: [b]}", ["unknown", "narrows"]),
+        ("labels: [l], tools: {allow: [b], rules: {b: {when: [{labels: [l], then: hold}]}}}", "tools: {allow: [b]}", ["may_widen", "narrows"]),
         ("tools: {allow: [a]}, limits: {max_spend: 1}", "tools: {allow: [a], rules: {a: {cost: 0}}}, limits: {max_spend: 1}", PLAIN),
         (
             "labels: [l], tools: {allow: [a, b], rules: {a: {output: {labels: [l]}}, b: {when: [{labels: [l], then: hold}]}}}",
@@ -125,7 +125,7 @@ fn wildcards_and_rules_bear_on_each_other() {
         (
             "tools: {allow: [a, b], rules: {a: {}, b: {args: {x: {from: [{tool: b}]}}}}}",
             "tools: {allow: [a, b], rules: {a: {access: read}, b: {args: {x: {from: [{tool: b}]}}}}}",
-            ["unknown", "narrows"],
+            ["may_widen", "narrows"],
         ),
     ]);
 }

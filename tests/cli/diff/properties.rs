@@ -6,7 +6,6 @@
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
-use runfence::review::{Change, diff};
 use runfence::{
     ApprovalService, Enforcer, Manifest, NewRun, PathAccess, Permit, Run, RunId, Subject, TenantId,
     Timestamp, ToolCall, ToolResult, UserId, Verdict,
@@ -14,7 +13,7 @@ use runfence::{
 use serde_json::{Value, json};
 
 use super::generate::{Dice, HOSTS, PATHS, TOOLS, values};
-use super::{assert_real, keys};
+use super::{Change, assert_real, diff, keys};
 
 #[derive(Clone, Debug)]
 enum Request {

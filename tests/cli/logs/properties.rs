@@ -2,12 +2,13 @@
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
-use runfence::review::{Incident, Learner, LogSummary, ManifestFile, Replay, Wanted};
+use runfence::__private::{Incident, Learner, LogSummary, ManifestFile, Replay, Wanted};
 use runfence::scenario::{Runner, Scenario};
 use runfence::{Event, Keys, Manifest};
 use serde_json::{Value, json};
 
 use super::random::{CHILD, plain_manifest, scenario, stateful_manifest};
+use crate::support::printed;
 
 fn log_of(manifest: &str, scenario: &str) -> Vec<Event> {
     let mut scenario = Scenario::from_yaml(scenario).unwrap();
@@ -22,7 +23,7 @@ fn replay(manifest: &str, log: &[Event]) -> Value {
     let [manifest, child] = [manifest, CHILD].map(|text| Manifest::from_yaml(text).unwrap());
     let mut replay = Replay::new(manifest, vec![child], Vec::new()).unwrap();
     log.iter().for_each(|event| replay.add(event.clone()).unwrap());
-    serde_json::from_str(&replay.finish().to_json(&LogSummary::default())).unwrap()
+    printed(&replay.finish(&LogSummary::default()))
 }
 
 /// A learned manifest may allow what the log denied, and that would spend budgets which the log did not.
@@ -57,7 +58,7 @@ proptest! {
         let mut incident = Incident::new(Wanted::new("run_1", None), others, Some(file("m.yaml", &manifest)), vec![file("child.yaml", CHILD)]);
         log.into_iter().for_each(|event| incident.add(event).unwrap());
         let written = incident.finish(&LogSummary::default()).unwrap();
-        prop_assert!(written.failures.is_empty(), "{:?}\n{}", written.failures, written.yaml);
+        prop_assert!(written.failures.is_empty(), "{:?}\n{}", written.failures, written);
     }
 
     #[test]
@@ -65,11 +66,11 @@ proptest! {
         let log = log_of(&manifest, &scenario);
         let mut learner = Learner::default();
         log.iter().for_each(|event| learner.add(event.clone()).unwrap());
-        let learned = learner.finish(&LogSummary::default()).unwrap().yaml;
+        let learned = learner.finish(&LogSummary::default()).unwrap().to_string();
         let left_out = learned.split_once("# LEFT OUT").map_or("", |(_, notes)| notes);
         for change in replay(&learned, &without_denials(&log))["changes"].as_array().unwrap() {
-            let step = change["step"].as_str().unwrap();
-            let excused = match change["now"]["rule"].as_str() {
+            let step = change["detail"].as_str().unwrap();
+            let excused = match change["new"]["rule"].as_str() {
                 // It withheld a result that a learned budget has room for.
                 None => step.starts_with("the result"),
                 // Within `any_of`, a bad path makes the whole argument invalid.

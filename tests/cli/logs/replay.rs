@@ -9,7 +9,7 @@ fn changes(scratch: &Scratch, manifest: &str) -> Vec<String> {
         scratch.manifest("new.yaml", manifest).words("audit replay --json --manifest new.yaml log.jsonl");
     let describe = |change: &serde_json::Value| {
         let texts =
-            [&change["step"], &change["was"]["verdict"], &change["now"]["verdict"], &change["now"]["rule"]];
+            [&change["detail"], &change["old"]["verdict"], &change["new"]["verdict"], &change["new"]["rule"]];
         let [step, was, now, rule] = texts.map(|text| text.as_str().unwrap_or_default());
         format!("{step}: {was} -> {now} {rule}").trim().to_owned()
     };

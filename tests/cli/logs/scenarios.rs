@@ -5,7 +5,6 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::{fmt, fs};
 
-use runfence::review::json_string;
 use saphyr_parser::{Event, Parser, ScalarStyle};
 use serde_json::{Value, json};
 
@@ -21,6 +20,15 @@ enum Yaml {
     Mapping(Vec<Yaml>),
 }
 
+/// With all but plain ASCII escaped, since a scenario may not hold every character as it is.
+fn quoted(text: &str) -> String {
+    let escape = |c| match c {
+        ' '..='~' if c != '"' && c != '\\' => c.to_string(),
+        _ => format!("\\U{:08x}", u32::from(c)),
+    };
+    format!("\"{}\"", text.chars().map(escape).collect::<String>())
+}
+
 impl Yaml {
     fn read(path: &Path) -> Self {
         let text = fs::read_to_string(path).unwrap();
@@ -32,7 +40,7 @@ impl Yaml {
                 {
                     (anchor, Self::Scalar(text.into()))
                 }
-                Event::Scalar(text, _, anchor, _) => (anchor, Self::Scalar(json_string(&text))),
+                Event::Scalar(text, _, anchor, _) => (anchor, Self::Scalar(quoted(&text))),
                 Event::Alias(anchor) => (0, Self::clone(&anchors[&anchor])),
                 Event::SequenceStart(anchor, ..) | Event::MappingStart(anchor, ..) => {
                     open.push((anchor, Vec::new()));

@@ -55,7 +55,7 @@ fn a_log_without_its_end_is_unfinished_and_passes_only_when_that_is_allowed() {
         .prints("run run_1 has no end")
         .never_prints("altered");
     let report = scratch.words("audit verify --allow-unfinished --json live").exits(0).json();
-    assert_eq!((&report["status"], &report["open_runs"]), (&json!("unfinished"), &json!(["run_1"])));
+    assert_eq!((&report["status"], &report["unfinished_runs"]), (&json!("unfinished"), &json!(["run_1"])));
 }
 
 #[test]

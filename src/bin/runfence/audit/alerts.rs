@@ -1,11 +1,13 @@
 //! `runfence audit alerts`
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::value_parser;
-use runfence::review::{UNVERIFIED, counted, json_string, mode};
+use runfence::__private::{Trust, counted};
 use runfence::{Alert, AlertOptions, Alerts, WorkingHours};
+use serde::Serialize;
 
 use crate::exit::{Failure, Status};
 use crate::logs::{Logs, read_sound};
@@ -46,7 +48,7 @@ pub struct Args {
     #[arg(requires = "working_hours")]
     off_hours_calls: u32,
 
-    /// Print one line of JSON for each alert
+    /// Print one JSON object for each alert
     #[arg(long)]
     json: bool,
 }
@@ -64,8 +66,9 @@ pub fn run(args: &Args, out: &mut Output) -> Result<Status, Failure> {
             Ok(())
         })?;
     }
-    if keys.is_none() && !args.json {
-        writeln!(out, "{UNVERIFIED}");
+    // Alerts are printed as they come, so one warning can go before them and the other only after.
+    if !args.json {
+        write!(out, "{}", Trust::new(keys.is_some(), false));
     }
 
     let mut count = 0;
@@ -73,7 +76,7 @@ pub fn run(args: &Args, out: &mut Output) -> Result<Status, Failure> {
         for alert in alerts.check(&event) {
             count += 1;
             if args.json {
-                writeln!(out, "{}", to_json(&alert, keys.is_some()));
+                out.json(&Line::new(&alert, keys.is_some())).map_err(|failure| failure.to_string())?;
             } else {
                 writeln!(out, "{alert}");
             }
@@ -88,26 +91,36 @@ pub fn run(args: &Args, out: &mut Output) -> Result<Status, Failure> {
             0 => writeln!(out),
             unsigned => writeln!(out, " ({unsigned} from executors, which are not signed)"),
         }
-        log.warnings()
-            .iter()
-            .filter(|warning| **warning != UNVERIFIED)
-            .for_each(|warning| writeln!(out, "{warning}"));
+        write!(out, "{}", Trust::new(true, log.observed));
     }
     Ok(Status::finding_if(count > 0))
 }
 
-fn to_json(alert: &Alert, has_keys: bool) -> String {
-    let event = alert.event();
-    let named = ["run_id", "chain", "rule", "would_deny", "tool", "host", "path"].into_iter();
-    let members: String =
-        named.filter_map(|name| Some(format!(r#","{name}":{}"#, json_string(event.text(name)?)))).collect();
-    format!(
-        r#"{{"alert":"{}","time":"{}"{members},"seq":{},"message":{},"verified":{},"mode":"{}"}}"#,
-        alert.kind(),
-        event.time(),
-        event.seq(),
-        json_string(alert.detail()),
-        has_keys && event.seq() > 0,
-        mode(event.is_observed())
-    )
+/// An alert as `--json` prints it, with those members of its event that say where and what.
+#[derive(Serialize)]
+struct Line<'a> {
+    alert: &'static str,
+    detail: &'a str,
+    time: String,
+    seq: u64,
+    #[serde(flatten)]
+    members: BTreeMap<&'static str, Option<&'a str>>,
+    #[serde(flatten)]
+    trust: Trust,
+}
+
+impl<'a> Line<'a> {
+    fn new(alert: &'a Alert, has_keys: bool) -> Self {
+        let event = alert.event();
+        let members = ["run_id", "chain", "rule", "would_deny", "tool", "host", "path"];
+        Self {
+            alert: alert.kind().as_str(),
+            detail: alert.detail(),
+            time: event.time().to_string(),
+            seq: event.seq(),
+            members: members.map(|name| (name, event.text(name))).into(),
+            // An executor's event is not signed.
+            trust: Trust::new(has_keys && event.seq() > 0, event.is_observed()),
+        }
+    }
 }

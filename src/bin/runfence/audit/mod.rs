@@ -11,7 +11,7 @@ use clap::Subcommand;
 use crate::exit::{Failure, Status};
 use crate::output::Output;
 
-/// Verify and read audit logs
+/// Verify and read logs
 #[derive(clap::Args)]
 pub struct Args {
     #[command(subcommand)]

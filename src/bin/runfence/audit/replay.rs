@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
+use runfence::__private::Replay;
 use runfence::Json;
-use runfence::review::Replay;
 
 use crate::exit::{Failure, Status};
 use crate::input::load_manifest;
@@ -20,7 +20,7 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     manifest: PathBuf,
 
-    /// A manifest for delegated runs, matched to each by its digest or else its profile. May be repeated
+    /// A manifest for child runs, matched to each by its digest or else its profile. May be repeated
     #[arg(long, value_name = "FILE")]
     child_manifest: Vec<PathBuf>,
 
@@ -47,12 +47,5 @@ pub fn run(args: &Args, out: &mut Output) -> Result<Status, Failure> {
     let children = args.child_manifest.iter().map(|path| load_manifest(path)).collect::<Result<_, _>>()?;
     let mut replay = Replay::new(manifest, children, args.var.clone()).map_err(Failure::new)?;
     let log = args.logs.read(|event| replay.add(event))?;
-    let report = replay.finish();
-    if args.json {
-        writeln!(out, "{}", report.to_json(&log));
-    } else {
-        log.warnings().iter().for_each(|warning| writeln!(out, "{warning}"));
-        write!(out, "{report}");
-    }
-    Ok(Status::finding_if(report.has_changes()))
+    out.show(&replay.finish(&log), args.json)
 }

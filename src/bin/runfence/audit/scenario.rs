@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use runfence::review::{Incident, ManifestFile, Wanted, json_string};
+use runfence::__private::{Incident, ManifestFile, Wanted};
 
 use crate::exit::{Failure, Status};
 use crate::input::load_manifest;
@@ -26,7 +26,7 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     manifest: Option<PathBuf>,
 
-    /// A manifest for delegated runs, matched to each by its digest or else its profile. May be repeated
+    /// A manifest for child runs, matched to each by its digest or else its profile. May be repeated
     #[arg(long, value_name = "FILE")]
     child_manifest: Vec<PathBuf>,
 
@@ -35,7 +35,7 @@ pub struct Args {
     with: Vec<String>,
 
     /// Of several runs with this id, only the one whose chain starts so
-    #[arg(long)]
+    #[arg(long, value_name = "PREFIX")]
     chain: Option<String>,
 
     /// Print one JSON object, with the scenario as YAML text
@@ -54,16 +54,10 @@ pub fn run(args: &Args, out: &mut Output) -> Result<Status, Failure> {
     let mut incident = Incident::new(wanted, args.with.clone(), manifest, children);
     let log = args.logs.read(|event| incident.add(event))?;
     let scenario = incident.finish(&log).map_err(Failure::new)?;
-    if args.json {
-        let failures: Vec<_> = scenario.failures.iter().map(|failure| json_string(failure)).collect();
-        let (yaml, failures) = (json_string(&scenario.yaml), failures.join(","));
-        writeln!(out, r#"{{{},"scenario":{yaml},"failures":[{failures}]}}"#, log.json_members());
-    } else {
-        write!(out, "{}", scenario.yaml);
-        out.flush();
-        for failure in &scenario.failures {
-            notice(format!("runfence: the scenario does not repeat the log at {failure}"));
-        }
+    let status = out.show(&scenario, args.json)?;
+    out.flush();
+    for failure in scenario.failures.iter().filter(|_| !args.json) {
+        notice(format!("runfence: the scenario does not repeat the log at {failure}"));
     }
-    Ok(Status::finding_if(!scenario.failures.is_empty()))
+    Ok(status)
 }

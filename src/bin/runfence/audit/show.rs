@@ -1,6 +1,6 @@
 //! `runfence audit show`
 
-use runfence::review::{ShownRun, Timeline, Wanted};
+use runfence::__private::{Timeline, Wanted};
 
 use crate::exit::{Failure, Status};
 use crate::logs::Logs;
@@ -19,7 +19,7 @@ pub struct Args {
     logs: Logs,
 
     /// Of several runs with this id, only the one whose chain starts so
-    #[arg(long)]
+    #[arg(long, value_name = "PREFIX")]
     chain: Option<String>,
 
     /// Cut no text short
@@ -33,20 +33,9 @@ pub struct Args {
 
 pub fn run(args: &Args, out: &mut Output) -> Result<Status, Failure> {
     let mut timeline = Timeline::new(Wanted::new(&args.run_id, args.chain.as_deref()));
-    let mut log = args.logs.read(|event| {
+    let log = args.logs.read(|event| {
         timeline.add(event);
         Ok(())
     })?;
-    let runs = timeline.finish().map_err(Failure::new)?;
-    log.observed = runs.iter().any(ShownRun::is_observed);
-    if args.json {
-        let runs: Vec<_> = runs.iter().map(ShownRun::to_json).collect();
-        writeln!(out, r#"{{{},"runs":[{}]}}"#, log.json_members(), runs.join(","));
-    } else {
-        log.warnings().iter().for_each(|warning| writeln!(out, "{warning}"));
-        for (index, run) in runs.iter().enumerate() {
-            write!(out, "{}{}", if index == 0 { "" } else { "\n" }, run.to_text(args.whole));
-        }
-    }
-    Ok(Status::Success)
+    out.show(&timeline.finish(&log, args.whole).map_err(Failure::new)?, args.json)
 }

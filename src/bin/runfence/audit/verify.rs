@@ -1,8 +1,11 @@
 //! `runfence audit verify`
 
+use std::fmt;
 use std::path::PathBuf;
 
-use runfence::review::{counted, excerpt, json_string};
+use runfence::__private::{Report, Trust, counted, excerpt};
+use runfence::LogReport;
+use serde::Serialize;
 
 use crate::exit::{Failure, Status};
 use crate::key_file::KeyFile;
@@ -35,63 +38,89 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, out: &mut Output) -> Result<Status, Failure> {
-    let log = match logs::read(&args.files, Some(&args.keys.load()?), false, |_| Ok(())) {
-        Ok(log) => log,
-        Err(Stop::Failed(failure)) => return Err(failure),
-        Err(Stop::Altered(place, cause)) => {
-            if args.json {
-                let (place, cause) = (members(&place), json_string(&cause));
-                writeln!(out, r#"{{"status":"altered","ok":false,{place},"cause":{cause}}}"#);
-            } else {
-                writeln!(out, "altered: {place}: {cause}");
-            }
-            return Ok(Status::Finding);
+    match logs::read(&args.files, Some(&args.keys.load()?), false, |_| Ok(())) {
+        Ok(log) => out.show(&Unaltered::new(log, args.allow_unfinished)?, args.json),
+        Err(Stop::Altered(place, detail)) => {
+            out.show(&Altered { status: "altered", ok: false, place, detail }, args.json)
         }
-    };
-    let WholeLog { summary, cut_off } = &log;
-    let report = summary.report.as_ref().ok_or_else(|| Failure::new("the log could not be verified"))?;
-    let (status, ok) = match (report.events, report.unfinished.len() + cut_off.len()) {
-        (0, _) if cut_off.is_empty() => ("empty", false),
-        (_, 0) => ("ok", true),
-        (events, _) => ("unfinished", args.allow_unfinished && events > 0),
-    };
-    let (events, runs, observed) = (report.events, report.runs, report.observed_runs);
-    if args.json {
-        let open: Vec<_> = report.unfinished.iter().map(|id| json_string(id)).collect();
-        let cut: Vec<_> = cut_off.iter().map(|place| format!("{{{}}}", members(place))).collect();
-        let (open, cut, trust) = (open.join(","), cut.join(","), summary.json_members());
-        writeln!(
-            out,
-            r#"{{"status":"{status}","ok":{ok},{trust},"events":{events},"runs":{runs},"observed_runs":{observed},"open_runs":[{open}],"cut_off":[{cut}]}}"#
-        );
-        return Ok(Status::finding_if(!ok));
+        Err(Stop::Failed(failure)) => Err(failure),
     }
-
-    match status {
-        "empty" => writeln!(out, "empty: the log has no events"),
-        _ => writeln!(out, "{status}: {} of {} verified", counted(events, "event"), counted(runs, "run")),
-    }
-    cut_off.iter().for_each(|place| writeln!(out, "  {place}: the last line is cut off in mid-write"));
-    for id in report.unfinished.iter().take(MAX_NAMED) {
-        writeln!(
-            out,
-            "  run {} has no end: it is live or suspended, or its last lines are lost",
-            excerpt(id, 256)
-        );
-    }
-    if let Some(more @ 1..) = report.unfinished.len().checked_sub(MAX_NAMED) {
-        writeln!(out, "  and {more} more, which --json lists");
-    }
-    if observed > 0 {
-        writeln!(
-            out,
-            "OBSERVE MODE: {} did not enforce allowlists, constraints and budgets.",
-            counted(observed, "run")
-        );
-    }
-    Ok(Status::finding_if(!ok))
 }
 
-fn members(place: &Place) -> String {
-    format!(r#""file":{},"line":{}"#, json_string(&place.file), place.line)
+#[derive(Serialize)]
+struct Altered {
+    status: &'static str,
+    ok: bool,
+    #[serde(flatten)]
+    place: Place,
+    detail: String,
+}
+
+impl Report for Altered {
+    fn is_finding(&self) -> bool {
+        true
+    }
+}
+
+impl fmt::Display for Altered {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "{}: {}: {}", self.status, self.place, self.detail)
+    }
+}
+
+#[derive(Serialize)]
+struct Unaltered {
+    status: &'static str,
+    ok: bool,
+    #[serde(flatten)]
+    trust: Trust,
+    events: u64,
+    runs: u64,
+    observed_runs: u64,
+    unfinished_runs: Vec<String>,
+    cut_off: Vec<Place>,
+}
+
+impl Unaltered {
+    fn new(WholeLog { summary, cut_off }: WholeLog, allow_unfinished: bool) -> Result<Self, Failure> {
+        let trust = summary.trust();
+        let LogReport { events, runs, observed_runs, unfinished, .. } =
+            summary.report.ok_or_else(|| Failure::new("the log could not be verified"))?;
+        let (status, ok) = match (events, unfinished.len() + cut_off.len()) {
+            (0, _) if cut_off.is_empty() => ("empty", false),
+            (_, 0) => ("ok", true),
+            _ => ("unfinished", allow_unfinished && events > 0),
+        };
+        Ok(Self { status, ok, trust, events, runs, observed_runs, unfinished_runs: unfinished, cut_off })
+    }
+}
+
+impl Report for Unaltered {
+    fn is_finding(&self) -> bool {
+        !self.ok
+    }
+}
+
+impl fmt::Display for Unaltered {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (events, runs) = (counted(self.events, "event"), counted(self.runs, "run"));
+        match self.status {
+            "empty" => writeln!(f, "empty: the log has no events")?,
+            status => writeln!(f, "{status}: {events} of {runs} verified")?,
+        }
+        for place in &self.cut_off {
+            writeln!(f, "  {place}: the last line is cut off in mid-write")?;
+        }
+        for id in self.unfinished_runs.iter().take(MAX_NAMED).map(|id| excerpt(id, 256)) {
+            writeln!(f, "  run {id} has no end: it is live or suspended, or its last lines are lost")?;
+        }
+        if let Some(more @ 1..) = self.unfinished_runs.len().checked_sub(MAX_NAMED) {
+            writeln!(f, "  and {more} more, which --json lists")?;
+        }
+        if self.observed_runs > 0 {
+            let runs = counted(self.observed_runs, "run");
+            writeln!(f, "OBSERVE MODE: {runs} did not enforce allowlists, constraints and budgets.")?;
+        }
+        Ok(())
+    }
 }

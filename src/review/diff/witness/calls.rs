@@ -11,7 +11,7 @@ use crate::manifest::policy::Policy;
 use crate::manifest::tools::Listing;
 use crate::names::{lower, wildcard_matches};
 use crate::review::proof::checks;
-use crate::review::tool::{Approval, Part, Tool, constraints_of, walk};
+use crate::review::tool::{Approval, Part, Tool, constraints_of, is_source, walk};
 use crate::review::trial::Setting;
 use crate::rules::judge::Judgement;
 
@@ -317,10 +317,13 @@ fn needed<'a>(tool: &Tool<'a>, part: Part) -> Vec<&'a str> {
 /// The names on which it depends whether a call is held.
 fn deciding<'a>(tool: &Tool<'a>, part: Part) -> Vec<&'a str> {
     let mut names: Vec<_> = tool.when().flat_map(|when| part.of_when(when).keys()).collect();
-    let is_sourced = |(_, wanted): &(_, &Constraint)| {
-        wanted.any(&|check| matches!(check, Check::From(_) | Check::LinksFrom(_)))
-    };
-    names.extend(tool.rules.iter().flat_map(|rule| part.of(rule)).filter(is_sourced).map(|(name, _)| name));
+    names.extend(
+        tool.rules
+            .iter()
+            .flat_map(|rule| part.of(rule))
+            .filter(|(_, wanted)| wanted.any(&is_source))
+            .map(|(name, _)| name),
+    );
     if let (Approval::Unless(members), Part::Args) = (tool.approval(), part) {
         names.extend(members.keys());
     }

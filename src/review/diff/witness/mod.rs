@@ -23,6 +23,7 @@ use crate::keys::Keys;
 use crate::manifest::Manifest;
 use crate::review::lines::lineage;
 use crate::review::proof::Effort;
+use crate::review::report::Answer;
 use crate::review::trial::Trial;
 use crate::rule::Rule;
 use crate::scenario::{Runner, Scenario, StepReport, VerdictKind};
@@ -40,9 +41,8 @@ const MAX_TOOLS: usize = 12;
 
 /// A case whose last step fares better under the new manifest. The steps before it fare alike under both.
 #[derive(Debug, Serialize)]
-pub struct Witness {
+pub(super) struct Witness {
     /// The case's `run`, if it needs one.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub run: Option<Box<RawValue>>,
     /// Its steps, as a scenario file takes them. Each expects what the new manifest answers.
     pub steps: Vec<Box<RawValue>>,
@@ -50,15 +50,6 @@ pub struct Witness {
     pub old: Answer,
     /// The new manifest's.
     pub new: Answer,
-}
-
-/// How a step fares.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-pub struct Answer {
-    /// `allow`, `hold`, `deny`, or `filter` for a result of which the model sees only part.
-    pub verdict: &'static str,
-    /// The rule of a hold or a denial.
-    pub rule: Option<&'static str>,
 }
 
 /// From the worst that a step can fare to the best.

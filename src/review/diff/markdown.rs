@@ -5,7 +5,7 @@ use crate::text::visible;
 /// `text` as inline code, in which a renderer makes no link, mention, image or tag.
 ///
 /// What could end the code, or be taken for markup by a renderer that misread it, is written as an escape.
-pub fn markdown_code(text: &str) -> String {
+pub(super) fn markdown_code(text: &str) -> String {
     let mut code = String::from("`");
     let mut previous = ' ';
     for c in visible(text).chars() {
@@ -21,7 +21,7 @@ pub fn markdown_code(text: &str) -> String {
 }
 
 /// One of this crate's own sentences, in which all that came from a file stands between backticks.
-pub fn markdown(sentence: &str) -> String {
+pub(super) fn markdown(sentence: &str) -> String {
     let parts = sentence.split('`').zip([false, true].into_iter().cycle());
     parts
         .map(|(part, is_quoted)| if is_quoted { markdown_code(part) } else { visible(part).into_owned() })

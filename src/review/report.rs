@@ -1,0 +1,60 @@
+//! What the commands' results have in common.
+
+use std::fmt::{self, Display};
+
+use serde::Serialize;
+
+/// What a command has to say. `Display` gives whole lines that are safe for a terminal, and `Serialize` what
+/// `--json` prints, whose fields are kept for good.
+pub trait Report: Display + Serialize {
+    /// Whether the command exits with the status of a finding.
+    fn is_finding(&self) -> bool {
+        false
+    }
+}
+
+/// How far the log behind a report can be trusted. `Display` gives a line for each warning.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Trust {
+    verified: bool,
+    mode: Mode,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Mode {
+    Enforce,
+    Observe,
+}
+
+impl Trust {
+    /// For events that were `verified` or not, and of which some were `observed` or none.
+    pub fn new(verified: bool, observed: bool) -> Self {
+        Self { verified, mode: if observed { Mode::Observe } else { Mode::Enforce } }
+    }
+
+    pub(super) fn warnings(self) -> impl Iterator<Item = &'static str> {
+        let unverified = "UNVERIFIED: the log was read without its key, and could have been changed.";
+        let observed = "OBSERVE MODE: this log has runs that did not enforce their allowlists, constraints \
+                        and budgets.";
+        (!self.verified)
+            .then_some(unverified)
+            .into_iter()
+            .chain((self.mode == Mode::Observe).then_some(observed))
+    }
+}
+
+impl Display for Trust {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.warnings().try_for_each(|warning| writeln!(f, "{warning}"))
+    }
+}
+
+/// How a step fares.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub(super) struct Answer {
+    /// `allow`, `hold`, `deny`, or `filter` for a result of which the model sees only part.
+    pub verdict: &'static str,
+    /// The rule of a hold or a denial.
+    pub rule: Option<&'static str>,
+}
