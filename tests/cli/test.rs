@@ -83,6 +83,17 @@ fn an_unusable_file_exits_2_names_its_place_and_stops_no_other() {
 }
 
 #[test]
+fn a_later_version_is_refused_by_name_before_any_key_that_it_adds() {
+    let test = |head: &str| {
+        let text =
+            format!("{head}\nmanifest: {{profile: p}}\ncases: [{{steps: [{{tool: a, expect: deny}}]}}]");
+        Scratch::new().write("s", text).run(&["test", "s"])
+    };
+    test("version: 1").exits(0).prints("1 step");
+    test("setup: []\nversion: 2").exits(2).complains("s:2:").complains("unsupported version 2");
+}
+
+#[test]
 fn a_scenario_on_standard_input_finds_its_manifest_from_the_current_folder() {
     scratch().run_with_stdin(&["test", "-"], &FAILING.replace("../", "")).exits(1).prints("<stdin>:5:");
 }

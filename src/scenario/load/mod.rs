@@ -14,6 +14,7 @@ use crate::{Error, Json, LoadError, Manifest, RunId, Subject};
 
 type Result<T> = std::result::Result<T, LoadError>;
 
+const VERSION: u64 = 1;
 const FIRST_RUN: &str = "run_1";
 const RUN_KEYS: &[&str] = &["id", "tenant", "user", "prompt", "vars", "secrets"];
 
@@ -21,13 +22,24 @@ pub(super) fn cases(root: &Node<'_>, replacement: Option<&Manifest>, files: &mut
     if root.get("profile").is_some() && root.get("cases").is_none() {
         return Err(root.error("this is a manifest, and a scenario has `manifest` and `cases`"));
     }
-    let fields = root.fields(&["manifest", "cases"])?;
+    // A later version has keys that this one does not know, so its number is the error to give.
+    root.get("version").as_ref().map(check_version).transpose()?;
+    let fields = root.fields(&["version", "manifest", "cases"])?;
     let shared = match replacement {
         Some(manifest) => Some(Source::Loaded(manifest.clone())),
         None => fields.read("manifest", |node| source(node, files))?,
     };
     let cases = fields.require("cases")?.items()?.zip(1..);
     cases.map(|(node, number)| case(&node, number, shared.as_ref(), files)).collect()
+}
+
+fn check_version(node: &Node<'_>) -> Result<()> {
+    match node.whole(0..=u64::MAX)? {
+        VERSION => Ok(()),
+        other => {
+            Err(node.error(format!("unsupported version {other}: this release reads version {VERSION}")))
+        }
+    }
 }
 
 fn case(node: &Node<'_>, number: usize, shared: Option<&Source>, files: &mut Files) -> Result<Case> {
