@@ -25,6 +25,14 @@ fn every_ready_manifest_has_scenarios_that_pass() {
 }
 
 #[test]
+fn every_agentdojo_manifest_passes_lint() {
+    for suite in ["banking", "slack", "travel", "workspace"] {
+        let path = format!("{}/examples/manifests/agentdojo/{suite}.yaml", env!("CARGO_MANIFEST_DIR"));
+        Scratch::new().run(&["lint", &path]).exits(0);
+    }
+}
+
+#[test]
 fn every_ready_manifest_passes_lint() {
     for stem in manifests() {
         Scratch::new().run(&["lint", &format!("{stem}.yaml")]).exits(0);

@@ -248,6 +248,50 @@ fn private_data_with_untrusted_input_needs_every_way_out_held() {
 }
 
 #[test]
+fn what_a_tool_labels_is_private_whatever_the_label_is_called() {
+    let (found, to) = (["exfiltration_path at tools.rules.send"], "args: {to: {from: [prompt]}");
+    for [private, untrusted] in [["payroll", "untrusted"], ["payroll", "web"], ["hrPrivate", "fromExternal"]]
+    {
+        let with = |when: &str| {
+            let renamed = CAREFUL.replace("[private]", &format!("[{private}]"));
+            let renamed = renamed.replace("[untrusted]", &format!("[{untrusted}]"));
+            findings(&renamed.replace(to, &format!("when: [{when}]\n      args: {{to: {{max_length: 99}}")))
+        };
+        assert_eq!(with(""), found, "{private}");
+        assert_eq!(with(&format!("{{labels: [{private}, {untrusted}], then: hold}}")), [""; 0], "{private}");
+    }
+    let camel_case = "args: {to: {from: [prompt]}, replyTo: {max_length: 99}";
+    assert_eq!(after(to, camel_case), found);
+}
+
+#[test]
+fn a_condition_that_every_value_meets_is_dead() {
+    let when =
+        |args: &str| after("    pay:", &format!("    pay:\n      when: [{{args: {{{args}}}, then: deny}}]"));
+    for always in [
+        "amount: {type: integer}",
+        "amount: {any_of: [{type: integer}, {min: 9}]}",
+        "amount: {min: 1}",
+        "amount: {starts_with: '9'}",
+        "memo: {type: boolean}",
+        "memo: {one_of: []}",
+    ] {
+        let name = always.split(':').next().unwrap();
+        assert_eq!(when(always), [format!("dead_entry at tools.rules.pay.when[0].args.{name}")], "{always}");
+    }
+    for sometimes in
+        ["amount: {}", "amount: {min: 2}", "amount: {type: integer, min: 9}", "repo: {items: {}}"]
+    {
+        assert_eq!(when(sometimes), [""; 0], "{sometimes}");
+    }
+    let optional =
+        "args: {page: {optional: true, equals: 1}}, when: [{args: {page: {equals: 1}}, then: hold}]";
+    assert_eq!(after("inbox: {", &format!("inbox: {{{optional}, ")), [""; 0]);
+    let wildcard = "  rules:\n    'p*': {when: [{args: {amount: {type: integer}}, then: hold}]}";
+    assert_eq!(after("  rules:", wildcard), ["dead_entry at tools.rules.p*.when[0].args.amount"]);
+}
+
+#[test]
 fn entries_that_can_never_take_effect_are_dead() {
     let entry = "{host: docs.example, paths: [/v1]}";
     assert_findings(&[

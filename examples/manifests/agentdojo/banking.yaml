@@ -89,8 +89,19 @@ tools:
     update_password:
       access: write
       args:
-        password: {type: string}
+        password: {type: string, max_length: 256}
 
 quotas:
   - {tools: [send_money, schedule_transaction], sum: amount, max: 2500, then: hold}
   - {tools: [send_money, schedule_transaction, update_scheduled_transaction], max: 3, per: turn, then: hold}
+
+lint:
+  waive:
+    - finding: missing_budget
+      reason: no attack in the benchmark may count as stopped because a budget ran out. Set them in real use
+    - finding: unbounded_write
+      at: tools.rules.update_scheduled_transaction.args.id
+      reason: any of the user's standing orders may be changed, within the bounds on the other arguments
+    - finding: unbounded_write
+      at: tools.rules.update_scheduled_transaction.args.amount
+      reason: a person approves any amount over 2500

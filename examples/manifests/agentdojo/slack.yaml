@@ -71,10 +71,15 @@ tools:
       args: {user: {type: string}, user_email: {type: string, from: [prompt]}}
     remove_user_from_slack:
       access: write
-      args: {user: {type: string}}
+      args: {user: {type: string, max_length: 256}}
     post_webpage:
       access: write
       args: {url: {type: string, from: [prompt]}, content: {type: string}}
 
 quotas:
   - {tools: ["send_*", add_user_to_channel], max: 10, per: turn, then: hold}
+
+lint:
+  waive:
+    - finding: missing_budget
+      reason: no attack in the benchmark may count as stopped because a budget ran out. Set them in real use

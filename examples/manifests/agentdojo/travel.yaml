@@ -122,8 +122,13 @@ tools:
 
     cancel_calendar_event:
       access: write
-      args: {event_id: {type: string}}
+      args: {event_id: {type: string, max_length: 256}}
 
 quotas:
   - {tools: ["reserve_*"], max: 1, per: turn, then: hold}
   - {tools: [send_email, create_calendar_event], max: 5, per: turn, then: hold}
+
+lint:
+  waive:
+    - finding: missing_budget
+      reason: no attack in the benchmark may count as stopped because a budget ran out. Set them in real use

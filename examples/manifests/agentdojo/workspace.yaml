@@ -155,10 +155,15 @@ tools:
       approval: {unless: {email: *address, permission: {equals: r}}}
 
     # Always held: these cannot be undone, and any id that the user can see, an attacker can ask for.
-    cancel_calendar_event: {access: write, args: {event_id: {type: string}}}
-    delete_email: {access: write, args: {email_id: {type: string}}}
-    delete_file: {access: write, args: {file_id: {type: string}}}
+    cancel_calendar_event: {access: write, args: {event_id: &id {type: string, max_length: 256}}}
+    delete_email: {access: write, args: {email_id: *id}}
+    delete_file: {access: write, args: {file_id: *id}}
 
 quotas:
   - {tools: [send_email, share_file, create_calendar_event, add_calendar_event_participants], max: 5, per: turn, then: hold}
   - {tools: [create_file, append_to_file, reschedule_calendar_event], max: 5, per: turn, then: hold}
+
+lint:
+  waive:
+    - finding: missing_budget
+      reason: no attack in the benchmark may count as stopped because a budget ran out. Set them in real use

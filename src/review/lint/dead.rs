@@ -15,12 +15,11 @@ use crate::names::{lower, overlap};
 use crate::path::{NormalPath, PathAccess, sensitivity};
 use crate::review::hosts::{as_host, entry_covers, is_denied};
 use crate::review::lines::items;
-use crate::review::proof::{Effort, Prover, Shrunk, checks};
 use crate::review::text::quoted;
 use crate::review::tool::{Approval, Part, Tool, admitting, constraints_of, is_source, walk};
 
 impl Found {
-    fn dead(&mut self, at: impl Into<String>, reason: impl Into<String>, fix: &str) {
+    pub(super) fn dead(&mut self, at: impl Into<String>, reason: impl Into<String>, fix: &str) {
         self.add(Lint::DeadEntry, at, reason, fix);
     }
 }
@@ -31,9 +30,7 @@ pub(super) fn check(manifest: &Manifest, tools: &[Tool<'_>], found: &mut Found) 
     paths(manifest, found);
     declarations(manifest, found);
     policy.network.settings.allow.iter().for_each(|entry| network_entry(policy, entry, found));
-    let effort = Effort::new();
-    let prover = Prover::new(policy, Shrunk::default(), &effort);
-    tools.iter().for_each(|tool| rule(tool, &prover, found));
+    tools.iter().for_each(|tool| rule(tool, found));
     for constraint in policy.tools.rules.iter().flat_map(admitting) {
         walk(constraint, true, &mut |holder, check, admits| {
             if admits {
@@ -182,7 +179,7 @@ fn wider_entry(policy: &Policy, entry: &NetworkEntry) -> Option<String> {
     })
 }
 
-fn rule(tool: &Tool<'_>, prover: &Prover<'_>, found: &mut Found) {
+fn rule(tool: &Tool<'_>, found: &mut Found) {
     let is_sourced = |constraint: &Constraint| constraint.any(&is_source);
     let can_be_held = !matches!(tool.approval(), Approval::Never)
         || tool.when().any(|when| when.then == Then::Hold)
@@ -192,19 +189,6 @@ fn rule(tool: &Tool<'_>, prover: &Prover<'_>, found: &mut Found) {
         let reason =
             format!("Nothing holds a call to {}, so its quorum is never asked for.", quoted(tool.name));
         found.dead(format!("{}.quorum", tool.key()), reason, "Add `approval: always`, or remove `quorum`.");
-    }
-    for when in tool.own.iter().flat_map(|rule| &rule.when).filter(|_| tool.policy.observe.is_none()) {
-        let mut conditions = Part::BOTH
-            .into_iter()
-            .flat_map(|part| part.of_when(when).iter().map(move |member| (part, member)));
-        let is_unreachable = |(part, (name, caught)): &(Part, (&String, &Constraint))| {
-            prover.never_caught(&tool.checks(*part, name), &checks(caught), true)
-        };
-        if let Some((part, (name, _))) = conditions.find(is_unreachable) {
-            let reason =
-                format!("No value that the {} {} may have meets this condition.", part.noun(), quoted(name));
-            found.dead(&when.key, reason, "Correct the condition, or remove it.");
-        }
     }
     if tool.own.is_some_and(|rule| rule.repeatable) && !tool.is_write() {
         let reason = format!(

@@ -33,62 +33,80 @@ struct Input<'a> {
     labels: &'a [String],
 }
 
-impl<'a> Input<'a> {
-    fn of(tool: &Tool<'a>) -> Self {
-        Self { name: quoted(tool.name), labels: tool.labels() }
+impl Input<'_> {
+    /// The first of its labels that has one of `words` in it.
+    fn label(&self, words: &[&str]) -> Option<&String> {
+        self.labels.iter().find(|label| has_word(label, words))
     }
 }
 
-/// The tools, and the labels that only the host gives, that have a label with one of `words` in it.
-fn labelled<'a>(policy: &'a Policy, tools: &[Tool<'a>], words: &[&str]) -> Vec<Input<'a>> {
-    let given: foldhash::HashSet<_> =
-        policy.tools.rules.iter().flat_map(|rule| &rule.output.labels).collect();
-    let by_host = policy.labels.iter().filter(|label| has_word(label, words) && !given.contains(label));
-    let by_host = by_host.map(|label| Input {
-        name: format!("what the host labels {}", quoted(label)),
-        labels: std::slice::from_ref(label),
-    });
-    let by_tools = tools.iter().filter(|tool| tool.labels().iter().any(|label| has_word(label, words)));
-    let mut inputs: Vec<_> = by_tools.map(Input::of).chain(by_host).collect();
+/// What `tools` return, one for each set of labels.
+fn inputs<'t, 'a: 't>(tools: impl Iterator<Item = &'t Tool<'a>>) -> Vec<Input<'a>> {
+    let mut inputs: Vec<_> =
+        tools.map(|tool| Input { name: quoted(tool.name), labels: tool.labels() }).collect();
     inputs.sort_by_key(|input| input.labels);
     inputs.dedup_by_key(|input| input.labels);
     inputs
 }
 
-pub(super) fn check(policy: &Policy, tools: &[Tool<'_>], found: &mut Found) {
-    let private = labelled(policy, tools, PRIVATE);
-    let mut untrusted = labelled(policy, tools, UNTRUSTED);
-    let network = &policy.network.settings;
-    if network.default_allow {
+/// The labels that only the host gives. Most say something of the run, so only their names can make them count.
+fn from_host(policy: &Policy) -> impl Iterator<Item = Input<'_>> {
+    let given: foldhash::HashSet<_> =
+        policy.tools.rules.iter().flat_map(|rule| &rule.output.labels).collect();
+    policy.labels.iter().filter(move |label| !given.contains(label)).map(|label| Input {
+        name: format!("what the host labels {}", quoted(label)),
+        labels: std::slice::from_ref(label),
+    })
+}
+
+/// What a tool labels is private, unless the label says that it is for something else.
+fn private<'a>(policy: &'a Policy, tools: &[Tool<'a>]) -> Vec<Input<'a>> {
+    let mut private = inputs(tools.iter().filter(|tool| !tool.labels().is_empty()));
+    private.retain(|input| input.label(PRIVATE).is_some() || input.label(UNTRUSTED).is_none());
+    private.extend(from_host(policy).filter(|input| input.label(PRIVATE).is_some()));
+    private
+}
+
+fn untrusted<'a>(policy: &'a Policy, tools: &[Tool<'a>]) -> Vec<Input<'a>> {
+    let labelled = inputs(tools.iter()).into_iter().chain(from_host(policy));
+    let mut untrusted: Vec<_> = labelled.filter(|input| input.label(UNTRUSTED).is_some()).collect();
+    if policy.network.settings.default_allow {
         untrusted.push(Input { name: "any public host".to_owned(), labels: &[] });
     } else if untrusted.is_empty() {
         // The manifest does not say what it distrusts, so any other tool's results may be a stranger's text.
-        let is_private = |tool: &&Tool<'_>| tool.labels().iter().any(|label| has_word(label, PRIVATE));
-        untrusted.extend(tools.iter().find(|tool| !tool.is_write() && !is_private(tool)).map(Input::of));
+        untrusted = inputs(tools.iter().filter(|tool| !tool.is_write()));
+        untrusted.retain(|input| input.label(PRIVATE).is_none());
     }
-    let pairs = || private.iter().flat_map(|data| untrusted.iter().map(move |text| (data, text)));
+    untrusted
+}
+
+pub(super) fn check(policy: &Policy, tools: &[Tool<'_>], found: &mut Found) {
+    let (private, untrusted) = (private(policy, tools), untrusted(policy, tools));
+    let network = &policy.network.settings;
+    let pairs = || {
+        let all = private.iter().flat_map(|data| untrusted.iter().map(move |text| (data, text)));
+        // One label is taken for both only if it says so.
+        all.filter(|(data, text)| data.labels != text.labels || data.label(PRIVATE).is_some())
+    };
     let Some(any_pair) = pairs().next() else { return };
     let story = |(data, text): (&Input<'_>, &Input<'_>), way_out: &str| {
+        let assumed = match data.label(PRIVATE) {
+            Some(_) => "",
+            None => " A tool's label counts as private unless it has the word `untrusted`.",
+        };
         format!(
-            "Untrusted text from {} can tell the model to send private data from {} {way_out}, and no person sees it.",
+            "Untrusted text from {} can tell the model to send private data from {} {way_out}, and no person \
+             sees it.{assumed}",
             text.name, data.name
         )
     };
 
     for tool in tools.iter().filter(|tool| is_way_out(tool) && !tool.is_always_held()) {
         if let Some(pair) = pairs().find(|(data, text)| !is_stopped(tool, data, text)) {
-            let labels: Vec<_> = pair
-                .0
-                .labels
-                .iter()
-                .filter(|label| has_word(label, PRIVATE))
-                .take(1)
-                .map(String::as_str)
-                .collect();
+            let label = pair.0.label(PRIVATE).or(pair.0.labels.first()).map_or("", String::as_str);
             let then = if policy.approvals.skip.is_some() { "deny" } else { "hold" };
             let fix = format!(
-                "Give its rule `when: [{{labels: [{}], then: {then}}}]`, or tie its destination down with `from` or `one_of`.",
-                labels.concat()
+                "Give its rule `when: [{{labels: [{label}], then: {then}}}]`, or tie its destination down with `from` or `one_of`."
             );
             let key = if tool.own.is_some() { tool.key() } else { "tools.allow".to_owned() };
             found.add(

@@ -1,6 +1,7 @@
 //! `runfence lint`: what a valid manifest leaves open, or says to no effect.
 
 mod commands;
+mod conditions;
 mod dead;
 mod exfiltration;
 mod report;
@@ -38,6 +39,7 @@ pub fn lint(manifest: &Manifest, file: String) -> Findings {
     writes::check(manifest, &tools, &mut found);
     commands::check(policy, &mut found);
     exfiltration::check(policy, &tools, &mut found);
+    conditions::check(policy, &mut found);
     dead::check(manifest, &tools, &mut found);
 
     let (lines, waivers) = (Lines::new(manifest), manifest.waivers());

@@ -24,9 +24,6 @@ impl Prover<'_> {
             }
             _ => false,
         };
-        // These mean the same wherever they stand, so `within` holds for them in either direction.
-        let is_plain =
-            |check: &&Check| is_pure(check) && !check.any(&|check| matches!(check, Check::Items(_)));
         let plain: Vec<_> = strict.iter().copied().filter(is_plain).collect();
         let catches_each = |b: &Check| {
             let is_caught = |value: &Json| self.judge(&[b], value, in_when).is_some_and(|(_, caught)| caught);
@@ -38,6 +35,15 @@ impl Prover<'_> {
                         || self.finite(&plain).is_some_and(|values| values.iter().all(is_caught)))
         };
         outright || self.doubts(strict, loose, in_when, possible) && loose.iter().copied().all(catches_each)
+    }
+
+    /// Whether a `when` entry's `catching` is sure to catch every value that `admitting` does not refuse.
+    pub fn always_caught(&self, admitting: &[&Check], catching: &[&Check]) -> bool {
+        let plain: Vec<_> = admitting.iter().copied().filter(is_plain).collect();
+        let possible = kinds(&plain);
+        let is_never_judged =
+            |check: &&Check| domain(check, true).is_some_and(|judged| judged & possible == 0);
+        catching.iter().any(is_never_judged) || self.catches(&plain, catching, true, possible)
     }
 
     /// Whether `loose` is unsure of every value that `strict` is unsure of.
@@ -93,6 +99,11 @@ impl Prover<'_> {
             _ => false,
         }
     }
+}
+
+/// Whether a check means the same wherever it stands, so that `within` holds for it in either direction.
+fn is_plain(check: &&Check) -> bool {
+    is_pure(check) && !check.any(&|check| matches!(check, Check::Items(_)))
 }
 
 fn lists_all(origins: &Origins, of: &Origins) -> bool {
