@@ -1,6 +1,7 @@
 //! Tests that run the `runfence` program.
 
 mod check;
+mod contract;
 mod diff;
 mod examples;
 mod explain;

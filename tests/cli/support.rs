@@ -62,6 +62,11 @@ impl Scratch {
         self.command(args).output().unwrap().into()
     }
 
+    /// Runs the program with arguments that hold no spaces.
+    pub fn words(&self, args: &str) -> Ran {
+        self.run(&args.split(' ').collect::<Vec<_>>())
+    }
+
     pub fn run_with_stdin(&self, args: &[&str], stdin: &str) -> Ran {
         let mut child = self.command(args).stdin(Stdio::piped()).spawn().unwrap();
         let mut pipe = child.stdin.take().unwrap();

@@ -66,11 +66,6 @@ impl Scratch {
     fn log_lines(&self) -> Vec<String> {
         self.read("log.jsonl").lines().map(|line| format!("{line}\n")).collect()
     }
-
-    /// Runs the program with arguments that hold no spaces.
-    fn words(&self, args: &str) -> Ran {
-        self.run(&args.split(' ').collect::<Vec<_>>())
-    }
 }
 
 impl Ran {

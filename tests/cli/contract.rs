@@ -1,0 +1,221 @@
+//! What scripts rely on, and a release may only add to: options, exit statuses and the fields of `--json`.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use crate::support::Scratch;
+
+const OPTIONS: [(&str, &str); 15] = [
+    ("init", "--profile --server --tools"),
+    ("check", ""),
+    ("test", "--audit --json --key-file --manifest --verbose -v"),
+    ("lint", "--json"),
+    ("learn", "--json --key-file --no-verify --profile"),
+    ("diff", "--json --markdown"),
+    ("explain", "--json"),
+    ("schema", "--json"),
+    ("sandbox", "--json --run-dir"),
+    ("keygen", "--id --key-file --only --out --rotate"),
+    ("audit verify", "--allow-unfinished --json --key-file"),
+    ("audit show", "--chain --json --key-file --no-verify --whole"),
+    ("audit replay", "--child-manifest --json --key-file --manifest --no-verify --profile --var"),
+    (
+        "audit alerts",
+        "--baseline --burst-calls --burst-denials --json --key-file --no-verify --off-hours-calls --window \
+         --working-hours",
+    ),
+    ("audit scenario", "--chain --child-manifest --json --key-file --manifest --no-verify --with"),
+];
+
+/// A command line, its exit status, and each field that it prints with `--json`, with the type that it has here.
+const FIELDS: [(&str, i32, &str); 12] = [
+    (
+        "test cases --manifest observe",
+        0,
+        "file:string case:string step:number verdict:string rule:null rule:string ok:boolean would_deny:string",
+    ),
+    (
+        "lint strict",
+        1,
+        "file:string findings.finding:string findings.at:string findings.line:number findings.detail:string \
+         findings.fix:string findings.reason:null waived.finding:string waived.at:string waived.line:number \
+         waived.detail:string waived.fix:string waived.reason:string",
+    ),
+    (
+        "diff strict loose",
+        1,
+        "old:string new:string widens:boolean changes.effect:string changes.category:string changes.key:string \
+         changes.old_line:number changes.new_line:number changes.old:string changes.new:string \
+         changes.detail:string changes.witness.run:null changes.witness.steps:object \
+         changes.witness.old.verdict:string changes.witness.old.rule:string changes.witness.new.verdict:string \
+         changes.witness.new.rule:null",
+    ),
+    (
+        "explain observe",
+        0,
+        "profile:string digest:string warnings:string sections.topic:string sections.question:string \
+         sections.answer.text:string sections.answer.details:string",
+    ),
+    (
+        "sandbox strict",
+        0,
+        "mounts.path:string mounts.kind:string mounts.source:string mounts.source:null working_directory:string \
+         limits.lifetime_seconds:null limits.memory_bytes:null limits.cpu_seconds:null gaps.key:string \
+         gaps.key:null gaps.detail:string bubblewrap_args:string",
+    ),
+    ("learn log", 0, "verified:boolean mode:string manifest:string left_out:string decide:string"),
+    (
+        "audit verify cut",
+        1,
+        "status:string ok:boolean verified:boolean mode:string events:number runs:number observed_runs:number \
+         unfinished_runs:string cut_off.file:string cut_off.line:number",
+    ),
+    ("audit verify altered", 1, "status:string ok:boolean file:string line:number detail:string"),
+    ("audit show run_1 log", 0, "verified:boolean mode:string runs.finished:boolean runs.events:object"),
+    (
+        "audit replay --manifest loose log",
+        1,
+        "verified:boolean mode:string manifest:string manifest_observes:boolean runs:number \
+         runs_of_other_manifests:number decided:number carried_over:number unreached:number \
+         changes.run_id:string changes.chain:string changes.seq:number changes.time:string changes.detail:string \
+         changes.let_through:boolean changes.old.verdict:string changes.old.rule:string \
+         changes.new.verdict:string changes.new.rule:null other_rules:empty",
+    ),
+    (
+        "audit alerts log",
+        1,
+        "verified:boolean mode:string alert:string detail:string time:string seq:number run_id:string \
+         chain:string rule:string would_deny:null tool:string host:null path:null",
+    ),
+    ("audit scenario run_1 log", 0, "verified:boolean mode:string scenario:string failures:empty"),
+];
+
+const STRICT: &str = "
+profile: p
+tools: {allow: [pay], rules: {pay: {access: constrained_write, args: {}, approval: always}}}
+audit: {payloads: full}
+lint: {waive: [{finding: missing_budget, at: limits, reason: a test}]}
+";
+
+fn scratch() -> Scratch {
+    let scratch = Scratch::new();
+    scratch.write("strict", STRICT).write("loose", STRICT.replace("always", "never"));
+    scratch.write("observe", format!("{STRICT}observe: {{reason: a test}}")).write("invalid", "profil: p");
+    scratch.write("cases", "{manifest: strict, cases: [{steps: [{tool: pay}, {tool: wipe}]}]}");
+    scratch.write("failing", "{manifest: strict, cases: [{steps: [{tool: wipe, expect: allow}]}]}");
+    scratch.write("tools", r#"[{"name": "pay"}]"#);
+    scratch.words("test cases --audit log").exits(0);
+    let log = scratch.read("log");
+    scratch.write("cut", &log[..log.len() - 9]).write("altered", log.replace("wipe", "look"));
+    scratch.write("quiet", log.split_inclusive('\n').next().unwrap());
+    scratch
+}
+
+/// Each leaf as `path:type`, where a path passes through arrays.
+fn leaves(path: &str, value: &Value, found: &mut BTreeSet<String>) {
+    // These hold formats of their own.
+    let is_opaque = ["runs.events", "changes.witness.steps"].contains(&path);
+    let kind = match value {
+        Value::Object(members) if !is_opaque => {
+            let beneath = |name| format!("{path}.{name}").trim_start_matches('.').to_owned();
+            return members.iter().for_each(|(name, member)| leaves(&beneath(name), member, found));
+        }
+        Value::Array(items) if items.is_empty() && !path.ends_with("details") => "empty",
+        Value::Array(items) => return items.iter().for_each(|item| leaves(path, item, found)),
+        Value::Object(_) => "object",
+        Value::String(_) => "string",
+        Value::Number(_) => "number",
+        Value::Bool(_) => "boolean",
+        Value::Null => "null",
+    };
+    found.insert(format!("{path}:{kind}"));
+}
+
+#[test]
+fn each_command_has_exactly_its_options() {
+    let scratch = Scratch::new();
+    let help = |command: &str| scratch.words(format!("{command} -h").trim()).exits(0).stdout;
+    for (command, options) in OPTIONS {
+        let help = help(command);
+        let lines = help.lines().skip_while(|line| *line != "Options:");
+        let named = lines.flat_map(|line| line.split_whitespace().take_while(|word| word.starts_with('-')));
+        let named: BTreeSet<_> = named.map(|option| option.trim_end_matches(',')).collect();
+        assert_eq!(named, options.split_whitespace().chain(["-h", "--help"]).collect(), "{command}");
+    }
+    let commands = |parent: &str| {
+        let help = help(parent);
+        let lines = help.lines().skip_while(|line| *line != "Commands:").skip(1);
+        let names = lines.map_while(|line| line.split_whitespace().next());
+        let names = names.filter(|name| !["help", "audit"].contains(name));
+        names.map(|name| format!("{parent} {name}").trim().to_owned()).collect::<Vec<_>>()
+    };
+    assert_eq!([commands(""), commands("audit")].concat(), OPTIONS.map(|(command, _)| command));
+}
+
+#[test]
+fn each_command_exits_0_for_success_1_for_a_finding_and_2_for_a_file_that_it_cannot_use() {
+    let scratch = scratch();
+    scratch.write("clean", "{profile: p, runtime: {lifetime_seconds: 9}}");
+    for (command, success, finding, unusable) in [
+        ("check", "strict", Some("invalid"), "absent"),
+        ("test", "cases", Some("failing"), "invalid"),
+        ("lint", "clean", Some("strict"), "invalid"),
+        ("diff strict", "strict", Some("loose"), "invalid"),
+        ("explain", "strict", None, "invalid"),
+        ("sandbox", "strict", None, "invalid"),
+        ("init --tools", "tools", None, "invalid"),
+        ("keygen --out", "new", None, "strict"),
+        ("learn", "log", None, "altered"),
+        ("audit verify", "log", Some("altered"), "absent"),
+        ("audit show run_1", "log", None, "altered"),
+        ("audit replay log --manifest", "strict", Some("loose"), "invalid"),
+        ("audit alerts", "quiet", Some("log"), "altered"),
+        ("audit scenario run_1", "log", None, "altered"),
+    ] {
+        let run = |last: &str| scratch.words(&format!("{command} {last}"));
+        run(success).exits(0);
+        finding.into_iter().for_each(|file| drop(run(file).exits(1)));
+        run(unusable).exits(2).complains(unusable);
+        assert_eq!(run(&format!("{success} --no-such-option")).exits(2).stdout, "");
+    }
+}
+
+#[test]
+fn json_has_exactly_its_fields_and_keeps_the_exit_status() {
+    let scratch = scratch();
+    for (command, status, fields) in FIELDS {
+        scratch.words(command).exits(status);
+        let mut found = BTreeSet::new();
+        for line in scratch.words(&format!("{command} --json")).exits(status).stdout.lines() {
+            leaves("", &serde_json::from_str(line).unwrap(), &mut found);
+        }
+        assert_eq!(found, fields.split_whitespace().map(str::to_owned).collect(), "{command}");
+    }
+}
+
+#[test]
+fn the_manual_names_every_option_and_every_field() {
+    let page = include_str!("../../docs/command-line.md");
+    for (command, options) in OPTIONS {
+        let row = page.lines().find(|line| line.starts_with(&format!("| [`{command}`]"))).unwrap();
+        let named: BTreeSet<_> = row.split(['`', ' ']).filter(|word| word.starts_with('-')).collect();
+        assert_eq!(named, options.split_whitespace().collect(), "{command}");
+    }
+    let page = include_str!("../../docs/json-output.md");
+    for (command, _, fields) in FIELDS {
+        let is_own = |section: &&str| command.starts_with(section.lines().next().unwrap());
+        let section = page.split("\n## ").find(is_own).unwrap();
+        for name in fields.split_whitespace().flat_map(|field| field.split(':').next().unwrap().split('.')) {
+            assert!(section.contains(&format!("`{name}`")), "{command}: {name}");
+        }
+    }
+}
+
+#[test]
+fn json_gives_a_files_name_as_it_is_and_escapes_it_once() {
+    let (scratch, name) = (scratch(), "a\u{202e}b");
+    let ran = scratch.write(name, STRICT).run(&["lint", "--json", name]);
+    assert!(!ran.stdout.contains('\u{202e}'));
+    assert_eq!(serde_json::from_str::<Value>(&ran.stdout).unwrap()["file"], name);
+}
