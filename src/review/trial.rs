@@ -7,13 +7,14 @@ use crate::manifest::policy::Policy;
 use crate::rules::judge::{Judge, Judgement};
 use crate::rules::provenance::{Provenance, Search};
 use crate::rules::scope::Scope;
+use crate::scenario::defaults;
 
 /// The ids of the run that a scenario starts by default.
 pub(super) fn own_id(binding: Binding) -> &'static str {
     match binding {
-        Binding::Tenant => "acme",
-        Binding::User => "u1",
-        Binding::Run => "run_1",
+        Binding::Tenant => defaults::TENANT,
+        Binding::User => defaults::USER,
+        Binding::Run => defaults::RUN,
     }
 }
 

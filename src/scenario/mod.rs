@@ -33,6 +33,7 @@
 
 mod calls;
 mod case;
+pub(crate) mod defaults;
 mod load;
 mod play;
 mod report;

@@ -7,15 +7,14 @@ use std::str::FromStr;
 
 use foldhash::HashSet;
 
-use super::Files;
 use super::case::{Case, Child, RunSetup, Source};
+use super::{Files, defaults};
 use crate::document::{Fields, Node, quoted, suggest};
 use crate::{Error, Json, LoadError, Manifest, RunId, Subject};
 
 type Result<T> = std::result::Result<T, LoadError>;
 
 const VERSION: u64 = 1;
-const FIRST_RUN: &str = "run_1";
 const RUN_KEYS: &[&str] = &["id", "tenant", "user", "prompt", "vars", "secrets"];
 
 pub(super) fn cases(root: &Node<'_>, replacement: Option<&Manifest>, files: &mut Files) -> Result<Vec<Case>> {
@@ -50,7 +49,7 @@ fn case(node: &Node<'_>, number: usize, shared: Option<&Source>, files: &mut Fil
         node.error("the case has no manifest; add `manifest` to it or to the file, or pass `--manifest`")
     })?;
     let first = node.section("run", RUN_KEYS)?;
-    let run = run_setup(node, &first, id_or(node, &first, "id", FIRST_RUN)?)?;
+    let run = run_setup(node, &first, id_or(node, &first, "id", defaults::RUN)?)?;
     let steps = fields.require("steps")?;
     let mut loader = Loader::new(files, &run.id, steps)?;
     let steps = steps.list(|step| loader.step(step))?;
@@ -126,7 +125,10 @@ impl<'a> Loader<'a> {
 fn run_setup(node: &Node<'_>, fields: &Fields<'_>, id: RunId) -> Result<RunSetup> {
     Ok(RunSetup {
         id,
-        subject: Subject::new(id_or(node, fields, "tenant", "acme")?, id_or(node, fields, "user", "u1")?),
+        subject: Subject::new(
+            id_or(node, fields, "tenant", defaults::TENANT)?,
+            id_or(node, fields, "user", defaults::USER)?,
+        ),
         prompt: fields.read("prompt", text)?,
         vars: vars(fields)?,
         secrets: fields.read("secrets", secrets)?.unwrap_or_default(),

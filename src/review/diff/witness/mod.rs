@@ -7,6 +7,7 @@ mod patterns;
 mod setup;
 mod spending;
 mod values;
+mod world;
 
 use std::cell::{Cell, RefCell};
 
@@ -14,9 +15,10 @@ use foldhash::HashSet;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use self::calls::{Call, World};
+use self::calls::Call;
 use self::lead::Blank;
 pub(super) use self::lead::{Lead, Request, Step};
+use self::world::World;
 use crate::digest::Digest;
 use crate::json::Json;
 use crate::keys::Keys;

@@ -1,8 +1,9 @@
 //! The steps before a witness's call: those that label the run, and those that give its values a source.
 
-use super::calls::{Call, World, mentions};
+use super::calls::{Call, mentions};
 use super::lead::{Lead, Step};
 use super::object;
+use super::world::World;
 use crate::json::Json;
 use crate::manifest::constraint::{Check, Source};
 

@@ -1,7 +1,8 @@
 //! Witnesses for quotas: calls that use one up, and then one more.
 
-use super::calls::{Call, World};
+use super::calls::Call;
 use super::lead::{Lead, Step};
+use super::world::World;
 use super::{Hunt, MAX_STEPS, Search};
 use crate::json::{Decimal, Json};
 use crate::manifest::policy::{Per, Quota};

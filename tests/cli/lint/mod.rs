@@ -1,5 +1,8 @@
 //! `runfence lint`
 
+mod dead;
+mod exfiltration;
+
 use runfence::__private::lint;
 use runfence::Manifest;
 use serde_json::Value;
@@ -68,7 +71,7 @@ fn assert_findings(cases: &[(&str, &str, &[&str])]) {
 #[test]
 fn careful_manifests_have_no_findings() {
     let scratch = Scratch::new();
-    scratch.write("a", CAREFUL).write("b", include_str!("../scenarios/refunds.yaml"));
+    scratch.write("a", CAREFUL).write("b", include_str!("../../scenarios/refunds.yaml"));
     assert_eq!(scratch.run(&["lint", "a", "b"]).exits(0).stdout, "a: no findings\nb: no findings\n");
 }
 
@@ -219,114 +222,6 @@ fn every_tool_declares_its_access() {
             "pay, shell, 'crm.*']",
             &["exfiltration_path at tools.allow", "undeclared_access at tools.allow[5]"],
         ),
-    ]);
-}
-
-#[test]
-fn private_data_with_untrusted_input_needs_every_way_out_held() {
-    let (to, found): (_, &[&str]) =
-        ("args: {to: {from: [prompt]}", &["exfiltration_path at tools.rules.send"]);
-    let open_with = |line: &str| format!("{line}\n      args: {{to: {{max_length: 99}}");
-    assert_findings(&[
-        (to, &open_with(""), found),
-        (to, "args: {to: {from: [prompt]}, cc: {max_length: 99}", found),
-        (to, "args: {to: {ends_with: '@acme.example'}", &[]),
-        (to, &open_with("approval: always"), &[]),
-        (to, &open_with("when: [{labels: [private], then: hold}]"), &[]),
-        (to, &open_with("when: [{labels: [private, untrusted], then: deny}]"), &[]),
-        (to, &open_with("when: [{labels: [private], args: {to: {equals: a}}, then: hold}]"), found),
-        ("paths: [/v1]", "methods: [POST]", &["exfiltration_path at network.allow[0]"]),
-        ("paths: [/v1]", "methods: [POST], tools: [send]", &[]),
-        (
-            "inbox: {access: read,",
-            "inbox: {access: read, args: {url: {type: string}},",
-            &["exfiltration_path at tools.rules.inbox"],
-        ),
-    ]);
-    let nothing_private = CAREFUL.replace(to, &open_with("")).replace("[private]", "[untrusted]");
-    assert_eq!(findings(&nothing_private), [""; 0]);
-}
-
-#[test]
-fn what_a_tool_labels_is_private_whatever_the_label_is_called() {
-    let (found, to) = (["exfiltration_path at tools.rules.send"], "args: {to: {from: [prompt]}");
-    for [private, untrusted] in [["payroll", "untrusted"], ["payroll", "web"], ["hrPrivate", "fromExternal"]]
-    {
-        let with = |when: &str| {
-            let renamed = CAREFUL.replace("[private]", &format!("[{private}]"));
-            let renamed = renamed.replace("[untrusted]", &format!("[{untrusted}]"));
-            findings(&renamed.replace(to, &format!("when: [{when}]\n      args: {{to: {{max_length: 99}}")))
-        };
-        assert_eq!(with(""), found, "{private}");
-        assert_eq!(with(&format!("{{labels: [{private}, {untrusted}], then: hold}}")), [""; 0], "{private}");
-    }
-    let camel_case = "args: {to: {from: [prompt]}, replyTo: {max_length: 99}";
-    assert_eq!(after(to, camel_case), found);
-}
-
-#[test]
-fn a_condition_that_every_value_meets_is_dead() {
-    let when =
-        |args: &str| after("    pay:", &format!("    pay:\n      when: [{{args: {{{args}}}, then: deny}}]"));
-    for always in [
-        "amount: {type: integer}",
-        "amount: {any_of: [{type: integer}, {min: 9}]}",
-        "amount: {min: 1}",
-        "amount: {starts_with: '9'}",
-        "memo: {type: boolean}",
-        "memo: {one_of: []}",
-    ] {
-        let name = always.split(':').next().unwrap();
-        assert_eq!(when(always), [format!("dead_entry at tools.rules.pay.when[0].args.{name}")], "{always}");
-    }
-    for sometimes in
-        ["amount: {}", "amount: {min: 2}", "amount: {type: integer, min: 9}", "repo: {items: {}}"]
-    {
-        assert_eq!(when(sometimes), [""; 0], "{sometimes}");
-    }
-    let optional =
-        "args: {page: {optional: true, equals: 1}}, when: [{args: {page: {equals: 1}}, then: hold}]";
-    assert_eq!(after("inbox: {", &format!("inbox: {{{optional}, ")), [""; 0]);
-    let wildcard = "  rules:\n    'p*': {when: [{args: {amount: {type: integer}}, then: hold}]}";
-    assert_eq!(after("  rules:", wildcard), ["dead_entry at tools.rules.p*.when[0].args.amount"]);
-}
-
-#[test]
-fn entries_that_can_never_take_effect_are_dead() {
-    let entry = "{host: docs.example, paths: [/v1]}";
-    assert_findings(&[
-        ("[delete_account]", "['IN*']", &["dead_entry at tools.allow[0]", "dead_entry at tools.rules.inbox"]),
-        ("pay, shell]", "pay, shell, pay]", &["dead_entry at tools.allow[5]"]),
-        ("[paste.example]", "[docs.example]", &["dead_entry at network.allow[0]"]),
-        ("[paste.example]", "['*.acme.example']", &["dead_entry at network.allow[1]"]),
-        ("[paste.example]", "[up.cdn.acme.example]", &[]),
-        ("paths: [/v1]", "methods: []", &["dead_entry at network.allow[0]"]),
-        (entry, "{host: a.cdn.acme.example, paths: [/v1]}", &["dead_entry at network.allow[0]"]),
-        (entry, "{host: a.cdn.acme.example, ports: [8443]}", &[]),
-        ("[/docs]", "[/docs]\n  denied_paths: [/DOCS]", &["dead_entry at runtime.readable_paths[0]"]),
-        ("[/docs]", "[/docs, src]", &["dead_entry at runtime.readable_paths[1]"]),
-        ("[/docs]", "['/docs/*']", &["dead_entry at runtime.readable_paths[0]"]),
-        ("[/docs]", "[/docs, .env]", &[]),
-        ("[repo]", "[repo, region]", &["dead_entry at vars[1]"]),
-        ("vars:", "labels: [vip]\nvars:", &["dead_entry at labels[0]"]),
-        (
-            CAT,
-            "{prefix: [git, status, -s], rest: {one_of: []}}",
-            &["dead_entry at tools.rules.shell.args.command.argv[1]"],
-        ),
-        (
-            "    pay:",
-            "    pay:\n      when: [{args: {amount: {min: 501}}, then: deny}]",
-            &["dead_entry at tools.rules.pay.when[0]"],
-        ),
-        ("    pay:", "    pay:\n      when: [{args: {amount: {min: 500}}, then: deny}]", &[]),
-        ("inbox: {", "inbox: {quorum: 2, ", &["dead_entry at tools.rules.inbox.quorum"]),
-        (
-            "inbox: {",
-            "inbox: {args: {page: {url: PUT}}, ",
-            &["dead_entry at tools.rules.inbox.args.page.url"],
-        ),
-        ("limits:", "quotas: [{tools: [], max: 1}]\nlimits:", &["dead_entry at quotas[0]"]),
     ]);
 }
 

@@ -1,0 +1,149 @@
+//! The run in which a witness is played, and its steps with their blanks filled in.
+
+use std::collections::BTreeMap;
+
+use super::calls::Call;
+use super::lead::{Blank, Step};
+use super::values::Values;
+use super::{MAX_STEPS, Search, object};
+use crate::json::Json;
+use crate::manifest::constraint::{Check, Operand};
+use crate::manifest::policy::Policy;
+use crate::manifest::tools::Listing;
+use crate::names::{lower, wildcard_matches};
+use crate::review::tool::{Part, Tool, constraints_of, walk};
+use crate::review::trial::Setting;
+use crate::scenario::defaults;
+
+/// What the host gives to a run: its variables, and the size of the numbers that no constraint bounds.
+pub(super) struct World<'a> {
+    pub search: &'a Search<'a>,
+    pub old: &'a Policy,
+    pub new: &'a Policy,
+    scale: u32,
+    vars: BTreeMap<&'a str, String>,
+    vars_json: Option<Json>,
+}
+
+impl<'a> World<'a> {
+    /// A variable or fact that bounds an argument must leave room for the other bounds, on either side.
+    pub const SCALES: [u32; 3] = [100, 1_000_000, 1];
+
+    pub fn new(search: &'a Search<'a>, scale: u32) -> Self {
+        let (old, new) = (search.old.policy(), search.new.policy());
+        let names = old.vars.iter().chain(&new.vars);
+        let mut vars: BTreeMap<_, _> =
+            names.map(|name| (name.as_str(), Json::string(name).to_string())).collect();
+        let rules = old
+            .tools
+            .rules
+            .iter()
+            .chain(&new.tools.rules)
+            .filter(|_| !old.vars.is_empty() || !new.vars.is_empty());
+        for constraint in rules.flat_map(constraints_of) {
+            walk(constraint, true, &mut |_, check, _| {
+                search.effort.spend(1);
+                if let Check::Min(Operand::Var(name)) | Check::Max(Operand::Var(name)) = check {
+                    vars.insert(name, scale.to_string());
+                }
+            });
+        }
+        let vars_json = Json::parse(&object(vars.iter().map(|(name, json)| (*name, json.as_str())))).ok();
+        Self { search, old, new, scale, vars, vars_json }
+    }
+
+    fn vars_without(&self, left_out: Option<&str>) -> String {
+        object(
+            self.vars
+                .iter()
+                .filter(|(name, _)| Some(**name) != left_out)
+                .map(|(name, json)| (*name, json.as_str())),
+        )
+    }
+
+    /// The `run` of a case.
+    pub fn run(&self) -> Option<String> {
+        (!self.vars.is_empty()).then(|| object([("vars", self.vars_without(None).as_str())]))
+    }
+
+    /// Names to try for a name or wildcard, or for any tool. Reads come first, as they need the least.
+    pub fn tools(&self, wanted: Option<&str>) -> Vec<String> {
+        if let Some(name) = wanted.filter(|name| !name.contains('*')) {
+            return vec![name.to_owned()];
+        }
+        self.search.effort.spend(self.new.tools.allow.entries.len().saturating_mul(16));
+        let mut allowed = Tool::allowed(self.new);
+        allowed
+            .retain(|tool| wanted.is_none_or(|wanted| wildcard_matches(&lower(wanted), &lower(tool.name))));
+        allowed.sort_by_cached_key(|tool| {
+            (Tool::new(self.old, tool.name).listing != Listing::Allowed, tool.access())
+        });
+        wanted
+            .into_iter()
+            .chain(allowed.iter().map(|tool| tool.name))
+            .map(|name| name.replace('*', "other"))
+            .collect()
+    }
+
+    pub fn setting<'s>(&'s self, policy: &'s Policy, tool: &'s str, facts: Option<&'s Json>) -> Setting<'s> {
+        Setting { tool, vars: self.vars_json.as_ref(), facts, ..Setting::of(policy) }
+    }
+
+    pub fn values<'s>(&'s self, setting: Setting<'s>) -> Values<'s> {
+        Values { search: self.search, setting, scale: self.scale }
+    }
+
+    /// Repeats steps and fills in their blanks. Empty if that would make too many.
+    pub fn fill(&self, steps: &[Step], call: Option<&Call>) -> Vec<Step> {
+        if steps.iter().fold(0, |count, step| step.times.saturating_add(count)) > MAX_STEPS as u64 {
+            return Vec::new();
+        }
+        let mut filled = Vec::new();
+        for step in steps {
+            for _ in 0..step.times {
+                let mut members = match (&step.blank, call) {
+                    (Blank::Call, Some(call)) => {
+                        self.call_members(call, step, (step.times > 1).then_some(filled.len()))
+                    }
+                    (Blank::Start(user, left_out), _) => {
+                        let (user, vars) = (
+                            Json::string(user.unwrap_or(defaults::USER)),
+                            self.vars_without(left_out.as_deref()),
+                        );
+                        vec![(
+                            "start",
+                            object([("id", r#""run_2""#), ("user", user.as_str()), ("vars", &vars)]),
+                        )]
+                    }
+                    _ => Vec::new(),
+                };
+                members.extend(step.members.iter().cloned());
+                filled.push(Step { blank: Blank::None, members, times: 1 });
+            }
+        }
+        filled
+    }
+
+    /// `nth` tells a write from its repeats.
+    fn call_members(&self, call: &Call, step: &Step, nth: Option<usize>) -> Vec<(&'static str, String)> {
+        let tools = [self.new, self.old].map(|policy| Tool::new(policy, &call.tool));
+        let lacks_cost = |tool: &Tool<'_>| {
+            tool.policy.limits.max_spend.is_some() && tool.own.is_none_or(|rule| rule.cost.is_none())
+        };
+        // A scenario would otherwise give each manifest the definition that it pins.
+        let pin = tools.iter().find_map(|tool| tool.own?.definition);
+        let members = [
+            ("tool", Some(Json::string(&call.tool).to_string())),
+            ("args", Some(call.part(Part::Args))),
+            ("facts", Some(call.part(Part::Facts)).filter(|facts| facts != "{}")),
+            ("cost", (call.estimates && tools.iter().any(lacks_cost)).then(|| "0".to_owned())),
+            ("key", nth.filter(|_| tools.iter().any(Tool::is_write)).map(|nth| format!(r#""call_{nth}""#))),
+            ("definition", pin.map(|pin| format!(r#""{pin}""#))),
+        ];
+        members
+            .into_iter()
+            .filter(|(key, _)| !step.has(key))
+            .filter_map(|(key, json)| Some((key, json?)))
+            .collect()
+    }
+}
