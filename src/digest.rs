@@ -15,6 +15,11 @@ const PREFIX: &str = "sha256:";
 pub struct Digest(pub(crate) [u8; 32]);
 
 impl Digest {
+    /// Its 32 bytes.
+    pub fn as_bytes(&self) -> &[u8; 32] {
+        &self.0
+    }
+
     /// The plain SHA-256 of `bytes`.
     pub(crate) fn of(bytes: &[u8]) -> Self {
         Self::from_ring(ring::digest::digest(&SHA256, bytes))
@@ -99,8 +104,13 @@ impl<'de> Deserialize<'de> for Fingerprint {
 
 /// Appends `bytes` as lower-case hex.
 pub(crate) fn push_hex(out: &mut String, bytes: &[u8]) {
-    let nibbles = bytes.iter().flat_map(|byte| [byte >> 4, byte & 0xf]);
-    out.extend(nibbles.filter_map(|nibble| char::from_digit(nibble.into(), 16)));
+    let digit = |nibble: u8| nibble.wrapping_add(if nibble < 10 { b'0' } else { b'a' - 10 });
+    for chunk in bytes.chunks(16) {
+        let mut pairs = [[0; 2]; 16];
+        pairs.iter_mut().zip(chunk).for_each(|(pair, byte)| *pair = [byte >> 4, byte & 0xf].map(digit));
+        let digits = pairs.get(..chunk.len()).unwrap_or_default().as_flattened();
+        out.push_str(str::from_utf8(digits).unwrap_or_default());
+    }
 }
 
 pub(crate) fn hex(bytes: &[u8]) -> String {
@@ -110,7 +120,7 @@ pub(crate) fn hex(bytes: &[u8]) -> String {
 }
 
 /// Reads hex in either case.
-pub(crate) fn unhex(text: &str) -> Option<Vec<u8>> {
+fn unhex(text: &str) -> Option<Vec<u8>> {
     let nibble = |digit: &u8| u8::try_from(char::from(*digit).to_digit(16)?).ok();
     let byte = |pair: &[u8]| Some(nibble(pair.first()?)? << 4 | nibble(pair.get(1)?)?);
     text.as_bytes().chunks(2).map(byte).collect()

@@ -1,5 +1,7 @@
 //! The error for everything that is not a policy decision.
 
+use std::str::FromStr;
+
 use crate::rule::Rule;
 
 /// What kind of thing went wrong.
@@ -44,5 +46,14 @@ impl Error {
     /// What kind of thing went wrong.
     pub fn kind(&self) -> ErrorKind {
         self.kind
+    }
+}
+
+impl FromStr for Rule {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self, Error> {
+        let found = Self::ALL.iter().find(|rule| rule.as_str() == name);
+        found.copied().ok_or_else(|| Error::input(format!("{name:?} is not the name of a rule")))
     }
 }

@@ -6,12 +6,26 @@ use foldhash::HashSet;
 
 const MAX_NAME_BYTES: usize = 128;
 
+/// For each byte, whether a name may hold it. Every call's name is checked, and a table is the quickest way.
+const NAME_BYTES: [bool; 256] = {
+    let mut table = [false; 256];
+    let (mut rest, mut byte) = (table.as_mut_slice(), 0_u8);
+    while let [entry, later @ ..] = rest {
+        *entry = byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-' | b'.' | b'/' | b':');
+        (rest, byte) = (later, byte.wrapping_add(1));
+    }
+    table
+};
+
+#[inline]
 fn is_name_byte(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-' | b'.' | b'/' | b':')
+    NAME_BYTES.get(usize::from(byte)).is_some_and(|allowed| *allowed)
 }
 
+#[inline]
 pub(crate) fn is_tool_name(text: &str) -> bool {
-    (1..=MAX_NAME_BYTES).contains(&text.len()) && text.bytes().all(is_name_byte)
+    (1..=MAX_NAME_BYTES).contains(&text.len())
+        && text.bytes().fold(true, |all, byte| all & is_name_byte(byte))
 }
 
 /// A tool name in which `*` may stand for any run of characters.

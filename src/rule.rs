@@ -1,9 +1,6 @@
 //! The stable names of everything that can refuse or hold a request.
 
 use std::fmt;
-use std::str::FromStr;
-
-use crate::error::Error;
 
 macro_rules! rules {
     ($($(#[$doc:meta])* $variant:ident = $name:literal, $for_model:literal;)*) => {
@@ -159,14 +156,5 @@ impl Rule {
 impl fmt::Display for Rule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(self.as_str())
-    }
-}
-
-impl FromStr for Rule {
-    type Err = Error;
-
-    fn from_str(name: &str) -> Result<Self, Error> {
-        let found = Self::ALL.iter().find(|rule| rule.as_str() == name);
-        found.copied().ok_or_else(|| Error::input(format!("{name:?} is not the name of a rule")))
     }
 }

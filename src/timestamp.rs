@@ -1,9 +1,11 @@
 //! Instants, which always come from the host.
 
 use std::fmt;
+use std::ops::Range;
 use std::str::FromStr;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use arrayvec::ArrayString;
 use serde::{Deserialize, Serialize};
 use time::OffsetDateTime;
 use time::format_description::well_known::Rfc3339;
@@ -53,6 +55,28 @@ impl Timestamp {
     pub fn saturating_duration_since(self, earlier: Self) -> Duration {
         Duration::from_millis(self.0.saturating_sub(earlier.0))
     }
+
+    /// Each line of the log has one, so the digits are set by hand.
+    pub(crate) fn rfc3339(self) -> ArrayString<24> {
+        let time = OffsetDateTime::from_unix_timestamp((self.0 / 1000).cast_signed());
+        let time = time.unwrap_or(OffsetDateTime::UNIX_EPOCH);
+        let ((year, month, day), (hour, minute, second)) = (time.to_calendar_date(), time.to_hms());
+        let mut text = *b"0000-00-00T00:00:00.000Z";
+        let mut set = |place: Range<usize>, mut number: u32| {
+            for digit in text.get_mut(place).unwrap_or_default().iter_mut().rev() {
+                *digit |= (number % 10) as u8;
+                number /= 10;
+            }
+        };
+        set(0..4, year.unsigned_abs());
+        set(5..7, u8::from(month).into());
+        set(8..10, day.into());
+        set(11..13, hour.into());
+        set(14..16, minute.into());
+        set(17..19, second.into());
+        set(20..23, (self.0 % 1000) as u32);
+        ArrayString::from_byte_string(&text).unwrap_or_default()
+    }
 }
 
 pub(crate) fn millis(duration: Duration) -> u64 {
@@ -74,12 +98,7 @@ impl From<OffsetDateTime> for Timestamp {
 
 impl fmt::Display for Timestamp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let seconds = i64::try_from(self.0 / 1000).map_err(|_| fmt::Error)?;
-        let time = OffsetDateTime::from_unix_timestamp(seconds).map_err(|_| fmt::Error)?;
-        let (year, month, day) = time.to_calendar_date();
-        let (hour, minute, second) = time.to_hms();
-        let (month, milli) = (u8::from(month), self.0 % 1000);
-        write!(f, "{year:04}-{month:02}-{day:02}T{hour:02}:{minute:02}:{second:02}.{milli:03}Z")
+        f.write_str(&self.rfc3339())
     }
 }
 

@@ -1,44 +1,18 @@
 //! Events that wait for the host. Recording one only stores its parts: formatting, redacting and
 //! signing happen when the buffer is drained, off the deciding path.
 
-use std::fmt::Display;
-use std::net::IpAddr;
 use std::sync::Arc;
 
 use super::chain::{Chain, End, LogKey};
-use crate::denial::Reason;
-use crate::digest::{Fingerprint, push_hex};
-use crate::ids::{CallId, ToolName};
-use crate::json::Json;
-use crate::manifest::policy::{Audit, Policy};
+use super::entry::Entry;
+use super::pending::Pending;
+use crate::manifest::policy::Audit;
 use crate::rule::Rule;
-use crate::text::{Secrets, push_json_string, visible_json};
+use crate::text::Secrets;
 use crate::timestamp::Timestamp;
 
 /// The buffer counts as full once its payloads and lines hold this much.
 const MAX_BYTES: usize = 64 << 20;
-/// A payload up to this size is kept, and digested when drained. A larger one is digested at once.
-const DEFERRED_BYTES: usize = 1024;
-/// How many items' worth of memory an idle buffer keeps.
-const IDLE_ITEMS: usize = 16;
-
-enum Item {
-    Begin { chain: usize, time: Timestamp, event: &'static str },
-    Member(&'static str, Field),
-}
-
-enum Field {
-    Word(&'static str),
-    Number(u64),
-    True,
-    Tool(ToolName),
-    Text(Box<str>),
-    List(Box<[String]>),
-    Addresses(Box<[IpAddr]>),
-    Json(Json),
-    DigestOf(Json),
-    Digest(Fingerprint),
-}
 
 /// Sealed lines, on loan to the host.
 #[derive(Debug, Default)]
@@ -51,14 +25,13 @@ pub(crate) struct Buffer {
     key: Arc<LogKey>,
     /// One for each run in the tree.
     pub chains: Vec<Chain>,
-    items: Vec<Item>,
+    pending: Pending,
     /// Lines that were handed back without being acknowledged.
     returned: Lines,
     /// The size of the lines on loan, if any are.
     on_loan: Option<usize>,
     /// Events that are not yet acknowledged, and room reserved for outcomes.
     used: usize,
-    item_bytes: usize,
     capacity: usize,
     full_payloads: bool,
 }
@@ -66,13 +39,14 @@ pub(crate) struct Buffer {
 impl Buffer {
     pub fn new(key: Arc<LogKey>, chains: Vec<Chain>, audit: &Audit) -> Self {
         let (capacity, full_payloads) = (audit.max_buffered_events, audit.full_payloads);
-        let (items, returned) = (Vec::new(), Lines::default());
-        Self { key, chains, items, returned, on_loan: None, used: 0, item_bytes: 0, capacity, full_payloads }
+        let (pending, returned) = Default::default();
+        Self { key, chains, pending, returned, on_loan: None, used: 0, capacity, full_payloads }
     }
 
     pub fn has_room(&self, events: usize) -> bool {
         let lines = self.returned.text.len().saturating_add(self.on_loan.unwrap_or(0));
-        self.used.saturating_add(events) <= self.capacity && self.item_bytes.saturating_add(lines) < MAX_BYTES
+        self.used.saturating_add(events) <= self.capacity
+            && self.pending.bytes().saturating_add(lines) < MAX_BYTES
     }
 
     /// Keeps room for a call's outcome.
@@ -92,18 +66,26 @@ impl Buffer {
     }
 
     /// Starts an event. The caller has checked for room, or the event is one that must not be lost.
+    #[inline]
     pub fn record(&mut self, chain: usize, time: Timestamp, event: &'static str) -> Entry<'_> {
-        self.record_unlogged(chain, time);
+        if self.chains.get(chain).is_some_and(|chain| chain.unlogged > 0) {
+            self.record_unlogged(chain, time);
+        }
         self.begin(chain, time, event)
     }
 
+    #[inline]
     fn begin(&mut self, chain: usize, time: Timestamp, event: &'static str) -> Entry<'_> {
         if let Some(chain) = self.chains.get_mut(chain).filter(|chain| chain.end == End::Finished) {
             chain.end = End::Reopened;
         }
         self.reserve();
-        self.items.push(Item::Begin { chain, time, event });
-        Entry(self)
+        self.pending.begin(chain, time, event);
+        self.entry()
+    }
+
+    fn entry(&mut self) -> Entry<'_> {
+        Entry { pending: &mut self.pending, digests: (!self.full_payloads).then_some(&*self.key) }
     }
 
     pub fn record_end(&mut self, chain: usize, time: Timestamp) -> Entry<'_> {
@@ -111,9 +93,10 @@ impl Buffer {
         if let Some(chain) = self.chains.get_mut(chain) {
             chain.end = End::Finished;
         }
-        Entry(self)
+        self.entry()
     }
 
+    #[cold]
     fn record_unlogged(&mut self, chain: usize, time: Timestamp) {
         let count = self.chains.get_mut(chain).map_or(0, |chain| std::mem::take(&mut chain.unlogged));
         if count > 0 {
@@ -138,7 +121,9 @@ impl Buffer {
             }
         }
         let mut lines = std::mem::take(&mut self.returned);
-        self.seal(&mut lines, secrets);
+        let sealed =
+            std::mem::take(&mut self.pending).seal(&mut self.chains, &self.key, secrets, &mut lines.text);
+        lines.count = lines.count.saturating_add(sealed);
         self.on_loan = Some(lines.text.len());
         Some(lines)
     }
@@ -153,176 +138,5 @@ impl Buffer {
     pub fn take_back(&mut self, lines: Lines) {
         self.returned = lines;
         self.on_loan = None;
-    }
-
-    fn seal(&mut self, lines: &mut Lines, secrets: &Secrets) {
-        let out = &mut lines.text;
-        out.reserve(self.items.len().saturating_mul(64));
-        let mut formatted = (None, String::new());
-        let mut items = self.items.drain(..).peekable();
-        while let Some(Item::Begin { chain, time, event }) = items.next() {
-            let Some(chain) = self.chains.get_mut(chain) else { break };
-            if formatted.0 != Some(time) {
-                formatted = (Some(time), time.to_string());
-            }
-            let start = out.len();
-            chain.begin(out, &formatted.1, event, &self.key);
-            while let Some(Item::Member(name, field)) = items.next_if(|item| matches!(item, Item::Member(..)))
-            {
-                field.write(out, name, &self.key, secrets);
-            }
-            chain.seal(out, start, &self.key);
-            lines.count = lines.count.saturating_add(1);
-        }
-        drop(items);
-        self.items.shrink_to(IDLE_ITEMS);
-        self.item_bytes = 0;
-    }
-}
-
-impl Field {
-    fn write(&self, out: &mut String, name: &str, key: &LogKey, secrets: &Secrets) {
-        let suffix = if matches!(self, Self::Digest(_) | Self::DigestOf(_)) { "_digest\":" } else { "\":" };
-        out.extend([",\"", name, suffix]);
-        self.write_value(out, key, secrets);
-    }
-
-    fn write_value(&self, out: &mut String, key: &LogKey, secrets: &Secrets) {
-        let push_digest = |out: &mut String, digest: Fingerprint| {
-            out.push('"');
-            push_hex(out, &digest.0);
-            out.push('"');
-        };
-        match self {
-            Self::Word(word) => out.extend(["\"", word, "\""]),
-            Self::Number(number) => out.push_str(itoa::Buffer::new().format(*number)),
-            Self::True => out.push_str("true"),
-            Self::Tool(tool) => push_json_string(out, &secrets.redact(tool.as_str())),
-            Self::Text(text) => push_json_string(out, &secrets.redact(text)),
-            Self::List(texts) => {
-                out.push('[');
-                for (index, text) in texts.iter().enumerate() {
-                    out.push_str(if index == 0 { "" } else { "," });
-                    push_json_string(out, &secrets.redact(text));
-                }
-                out.push(']');
-            }
-            Self::Addresses(addresses) => {
-                Self::List(addresses.iter().map(IpAddr::to_string).collect()).write_value(out, key, secrets);
-            }
-            Self::Json(json) => out.push_str(&visible_json(secrets.redact_json(json).as_str())),
-            Self::DigestOf(json) => push_digest(out, key.digest(json.as_str())),
-            Self::Digest(digest) => push_digest(out, *digest),
-        }
-    }
-}
-
-/// The event being recorded.
-pub(crate) struct Entry<'a>(&'a mut Buffer);
-
-impl Entry<'_> {
-    fn push(&mut self, name: &'static str, field: Field, bytes: usize) -> &mut Self {
-        self.0.items.push(Item::Member(name, field));
-        self.0.item_bytes = self.0.item_bytes.saturating_add(bytes);
-        self
-    }
-
-    /// Whether payloads are logged whole.
-    pub fn is_full(&self) -> bool {
-        self.0.full_payloads
-    }
-
-    /// A fixed word that needs no escaping.
-    pub fn word(&mut self, name: &'static str, word: &'static str) -> &mut Self {
-        self.push(name, Field::Word(word), 0)
-    }
-
-    pub fn number(&mut self, name: &'static str, number: u64) -> &mut Self {
-        self.push(name, Field::Number(number), 0)
-    }
-
-    /// Written as `true`, or left out.
-    pub fn flag(&mut self, name: &'static str, set: bool) -> &mut Self {
-        if set { self.push(name, Field::True, 0) } else { self }
-    }
-
-    pub fn text(&mut self, name: &'static str, text: impl Into<Box<str>>) -> &mut Self {
-        let text = text.into();
-        let bytes = text.len();
-        self.push(name, Field::Text(text), bytes)
-    }
-
-    pub fn optional(&mut self, name: &'static str, value: Option<impl Display>) -> &mut Self {
-        match value {
-            Some(value) => self.text(name, value.to_string()),
-            None => self,
-        }
-    }
-
-    /// Left out if it is empty.
-    pub fn list(&mut self, name: &'static str, items: impl IntoIterator<Item: Display>) -> &mut Self {
-        let items: Box<[String]> = items.into_iter().map(|item| item.to_string()).collect();
-        let bytes = items.iter().map(String::len).sum();
-        if items.is_empty() { self } else { self.push(name, Field::List(items), bytes) }
-    }
-
-    pub fn addresses(&mut self, addresses: &[IpAddr]) -> &mut Self {
-        self.push("addresses", Field::Addresses(addresses.into()), 0)
-    }
-
-    pub fn call(&mut self, call: CallId, tool: &ToolName) -> &mut Self {
-        self.number("call_id", call.0).push("tool", Field::Tool(tool.clone()), 0)
-    }
-
-    /// Which manifest governs the run, and whether it holds back from enforcing anything.
-    pub fn policy(&mut self, policy: &Policy) -> &mut Self {
-        let payloads = if self.is_full() { "full" } else { "digest" };
-        self.text("profile", policy.profile.as_str()).text("manifest", policy.digest.to_string());
-        self.word("payloads", payloads).optional("observe_reason", policy.observe.as_ref());
-        self.optional("working_directory", policy.paths.working_directory.as_ref());
-        self.optional("skip_reason", policy.approvals.skip.as_ref())
-    }
-
-    /// `verdict`, and the reason for it.
-    pub fn verdict(&mut self, verdict: &'static str, reason: &Reason) -> &mut Self {
-        self.word("verdict", verdict).word("rule", reason.rule().as_str());
-        self.optional("key", reason.key()).text("detail", reason.detail())
-    }
-
-    /// An allow, with what observe mode let through, if anything.
-    pub fn allow(&mut self, observed: Option<&Reason>) -> &mut Self {
-        self.word("verdict", "allow");
-        let Some(reason) = observed else { return self };
-        self.word("would_deny", reason.rule().as_str())
-            .optional("key", reason.key())
-            .text("detail", reason.detail())
-    }
-
-    /// A value that is no payload, and so is always logged whole. Left out if there is none.
-    pub fn json(&mut self, name: &'static str, json: Option<Json>) -> &mut Self {
-        let Some(json) = json else { return self };
-        let bytes = json.size();
-        self.push(name, Field::Json(json), bytes)
-    }
-
-    /// A payload: whole as `name`, or as `name_digest`.
-    pub fn payload(&mut self, name: &'static str, json: &Json) -> &mut Self {
-        if self.is_full() {
-            self.push(name, Field::Json(json.clone()), json.size())
-        } else if json.size() <= DEFERRED_BYTES {
-            self.push(name, Field::DigestOf(json.clone()), json.size())
-        } else {
-            self.digest(name, json.as_str())
-        }
-    }
-
-    /// A payload that is plain text.
-    pub fn payload_text(&mut self, name: &'static str, text: &str) -> &mut Self {
-        if self.is_full() { self.text(name, text) } else { self.digest(name, text) }
-    }
-
-    pub fn digest(&mut self, name: &'static str, text: &str) -> &mut Self {
-        let digest = self.0.key.digest(text);
-        self.push(name, Field::Digest(digest), 0)
     }
 }

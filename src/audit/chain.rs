@@ -1,35 +1,46 @@
 //! One run's chain of lines. Each line's MAC covers the line and the MAC before it.
 
+use std::fmt;
 use std::sync::Arc;
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use ring::hmac;
 use serde::{Deserialize, Serialize};
+use zeroize::Zeroizing;
 
 use crate::digest::{Digest, Fingerprint, push_hex};
 use crate::ids::RunId;
-use crate::keys::Key;
+use crate::keys::{Key, derive};
 use crate::text::push_json_string;
 
 /// What ends the signed part of a line.
 pub(super) const MAC_MEMBER: &str = r#","mac":""#;
 
-#[derive(Debug)]
 pub(crate) struct LogKey {
     chain: Key,
-    digests: Key,
+    digests: Zeroizing<[u8; blake3::KEY_LEN]>,
+}
+
+impl fmt::Debug for LogKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.chain.fmt(f)
+    }
 }
 
 impl LogKey {
     pub fn new(key: &Key) -> Self {
-        Self { chain: key.child("log", "chain"), digests: key.child("log", "digest") }
+        let digests = derive(&key.hmac, "log", "digest").first_chunk().copied().unwrap_or_default();
+        Self { chain: key.child("log", "chain"), digests: Zeroizing::new(digests) }
     }
 
     /// A keyed digest, so that a reader of the log cannot test guesses at a payload.
+    ///
+    /// It is BLAKE3 because every byte of every result passes through it: HMAC-SHA256 of a large result
+    /// would take longer than all of the checks on it together.
     pub(super) fn digest(&self, text: &str) -> Fingerprint {
-        let tag = hmac::sign(&self.digests.hmac, text.as_bytes());
-        Fingerprint(tag.as_ref().first_chunk().copied().unwrap_or_default())
+        let hash = blake3::keyed_hash(&self.digests, text.as_bytes());
+        Fingerprint(hash.as_bytes().first_chunk().copied().unwrap_or_default())
     }
 
     fn mac(&self, previous: &[u8; 32], line: &[u8]) -> [u8; 32] {
@@ -91,7 +102,11 @@ impl Chain {
         push_json_string(out, self.run.as_str());
         out.push_str(r#","seq":"#);
         out.push_str(itoa::Buffer::new().format(self.seq));
-        out.extend([r#","time":""#, time, r#"","event":""#, event, "\""]);
+        out.push_str(r#","time":""#);
+        out.push_str(time);
+        out.push_str(r#"","event":""#);
+        out.push_str(event);
+        out.push('"');
         if self.observing {
             out.push_str(r#","mode":"observe""#);
         }
@@ -103,10 +118,15 @@ impl Chain {
 
     /// Signs and ends the line that starts at `start`.
     pub(super) fn seal(&mut self, out: &mut String, start: usize, key: &LogKey) {
-        out.extend([r#","chain":""#, &self.id, "\""]);
+        out.push_str(r#","chain":""#);
+        out.push_str(&self.id);
+        out.push('"');
         self.mac = Digest(key.mac(&self.mac.0, out.as_bytes().get(start..).unwrap_or_default()));
         out.push_str(MAC_MEMBER);
-        URL_SAFE_NO_PAD.encode_string(self.mac.0, out);
+        // The room is exact, and base64 is ASCII. `encode_string` would clear a far larger buffer first.
+        let mut encoded = [0; 43];
+        let _ = URL_SAFE_NO_PAD.encode_slice(self.mac.0, &mut encoded);
+        out.push_str(str::from_utf8(&encoded).unwrap_or_default());
         out.push_str("\"}\n");
     }
 }

@@ -2,11 +2,14 @@
 
 mod buffer;
 mod chain;
+mod entry;
 mod event;
+mod pending;
 mod verify;
 
-pub(crate) use buffer::{Buffer, Entry, Lines};
+pub(crate) use buffer::{Buffer, Lines};
 pub(crate) use chain::{Chain, LogKey};
+pub(crate) use entry::Entry;
 pub use event::Event;
 pub use verify::{LogError, LogReport, LogVerifier};
 

@@ -41,10 +41,10 @@ struct Head {
 
 /// The first line of a log that does not verify.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("line {line}: {cause}")]
+#[error("line {line}: {message}")]
 pub struct LogError {
     line: u64,
-    cause: String,
+    message: String,
 }
 
 impl LogError {
@@ -54,8 +54,8 @@ impl LogError {
     }
 
     /// What is wrong with it.
-    pub fn cause(&self) -> &str {
-        &self.cause
+    pub fn message(&self) -> &str {
+        &self.message
     }
 }
 
@@ -97,7 +97,7 @@ impl LogVerifier {
         if line.is_empty() {
             return Ok(None);
         }
-        let checked = self.check_event(line).map_err(|cause| LogError { line: self.lines, cause });
+        let checked = self.check_event(line).map_err(|message| LogError { line: self.lines, message });
         self.failure = checked.as_ref().err().cloned();
         checked.map(Some)
     }
@@ -133,7 +133,7 @@ impl LogVerifier {
         }
         (head.seq, head.mac, head.key) = (expected, mac, key);
         head.finished = event.name() == "run_finished";
-        head.observed |= event.text("mode") == Some("observe");
+        head.observed |= event.is_observed();
         if let (Some(chain), Some(child)) = (event.text("child_chain"), event.text("child")) {
             self.head(chain, child);
         }

@@ -181,18 +181,26 @@ impl Json {
     /// Every key, string and number, in the order written. A number comes in canonical form, and then as it
     /// was written if that differs: a secret could hide in either.
     pub(crate) fn texts(&self) -> impl Iterator<Item = &str> {
+        self.texts_from(0)
+    }
+
+    /// Those of [`Self::texts`] that have `bytes` or more.
+    #[inline]
+    pub(crate) fn texts_from(&self, bytes: usize) -> impl Iterator<Item = &str> {
         let tape = &self.0.tape;
-        tape.nodes.iter().filter(|node| node.has_text()).map(|node| tape.text(node))
+        tape.nodes
+            .iter()
+            .filter(move |node| node.len() >= bytes && node.has_text())
+            .map(|node| tape.text(node))
     }
 
     /// Rewrites each of [`Self::texts`]. A changed number becomes a string, and a changed key that collides
     /// with another gets a suffix such as `#2`. A result over 512 MiB, which no tape holds, is null.
-    pub(crate) fn map_texts(&self, rewrite: impl FnMut(&str) -> Cow<'_, str>) -> Self {
-        match rewrite::rewritten(&self.0.tape, rewrite) {
-            None => self.clone(),
-            // Parsing afresh sorts the new keys, and leaves nothing of the old text behind.
-            Some(text) => Self::parse_within(&text, MAX_SOURCE_BYTES).unwrap_or_else(|_| Self::null()),
-        }
+    /// `None` if nothing changes.
+    pub(crate) fn map_texts(&self, rewrite: impl FnMut(&str) -> Cow<'_, str>) -> Option<Self> {
+        let text = rewrite::rewritten(&self.0.tape, rewrite)?;
+        // Parsing afresh sorts the new keys, and leaves nothing of the old text behind.
+        Some(Self::parse_within(&text, MAX_SOURCE_BYTES).unwrap_or_else(|_| Self::null()))
     }
 }
 

@@ -10,6 +10,8 @@ use super::tape::{Node, Tag, Tape};
 /// Room for this many nodes is made at once, if the source could hold them.
 const INITIAL_NODES: usize = 256;
 
+const SHORT_BYTES: usize = 256;
+
 pub(super) struct Parsed {
     pub tape: Tape,
     /// Whether the source is known to be in canonical form already.
@@ -21,7 +23,8 @@ pub(super) struct Parsed {
 /// Parses a source whose size the caller has checked.
 #[inline]
 pub(super) fn parse(source: &str, max_depth: usize) -> Result<Parsed, JsonError> {
-    let has_escapes = memchr::memchr(b'\\', source.as_bytes()).is_some();
+    // Decoded strings follow the source. A long one gets room for them now, to spare it a second copy.
+    let has_escapes = source.len() > SHORT_BYTES && memchr::memchr(b'\\', source.as_bytes()).is_some();
     let mut text = String::with_capacity(source.len().saturating_mul(if has_escapes { 2 } else { 1 }));
     text.push_str(source);
     // A value and its separator take two bytes or more.

@@ -13,7 +13,7 @@ pub(super) fn rewritten(original: &Tape, mut rewrite: impl FnMut(&str) -> Cow<'_
     for (index, node) in original.nodes.iter().enumerate().filter(|(_, node)| node.has_text()) {
         let old = original.text(node);
         let new = rewrite(old);
-        if new == old {
+        if std::ptr::eq(&*new, old) || new == old {
             continue;
         }
         let tape = edited.get_or_insert_with(|| original.clone());

@@ -5,26 +5,8 @@ use super::error::Flaw;
 const BLOCK: usize = 32;
 
 /// The length of the run at the start of `bytes` that has no quote, backslash or control character.
-#[inline]
+#[inline(always)]
 pub(super) fn plain_run(bytes: &[u8]) -> usize {
-    match bytes.first_chunk::<BLOCK>().map(|block| plain_run_by_words(block)) {
-        Some(BLOCK) => plain_run_by_blocks(bytes),
-        Some(run) => run,
-        None => plain_run_by_words(bytes),
-    }
-}
-
-/// For a run whose first block is plain. A whole block is tested without a branch, so in vector instructions.
-#[inline(never)]
-fn plain_run_by_blocks(bytes: &[u8]) -> usize {
-    let is_plain = |block: &&[u8; BLOCK]| !block.iter().fold(false, |found, &byte| found | is_special(byte));
-    let blocks = bytes.as_chunks::<BLOCK>().0.iter().skip(1).take_while(is_plain).count();
-    let run = blocks.wrapping_add(1).wrapping_mul(BLOCK);
-    run.wrapping_add(plain_run_by_words(bytes.get(run..).unwrap_or_default()))
-}
-
-#[inline]
-fn plain_run_by_words(bytes: &[u8]) -> usize {
     let (words, tail) = bytes.as_chunks::<8>();
     let mut run = 0_usize;
     for word in words {
@@ -33,13 +15,28 @@ fn plain_run_by_words(bytes: &[u8]) -> usize {
             return run.wrapping_add(marks.trailing_zeros() as usize / 8);
         }
         run = run.wrapping_add(8);
+        if run == BLOCK {
+            return plain_run_by_blocks(bytes);
+        }
     }
     run.wrapping_add(tail.iter().take_while(|&&byte| !is_special(byte)).count())
 }
 
+/// For a run whose first block is plain. A whole block is tested without a branch, so in vector instructions.
+#[inline(never)]
+fn plain_run_by_blocks(bytes: &[u8]) -> usize {
+    let is_plain =
+        |block: &&[u8; BLOCK]| block.iter().fold(0, |found, &byte| found | u8::from(is_special(byte))) == 0;
+    let blocks = bytes.as_chunks::<BLOCK>().0.iter().skip(1).take_while(is_plain).count();
+    let run = blocks.wrapping_add(1).wrapping_mul(BLOCK);
+    // What is left is shorter than a block, or has a special byte in its first, so this does not come back here.
+    run.wrapping_add(plain_run(bytes.get(run..).unwrap_or_default()))
+}
+
+/// Flipping bit 1 puts the quote, 0x22, right after the control characters.
 #[inline]
 fn is_special(byte: u8) -> bool {
-    (byte == b'"') | (byte == b'\\') | (byte < 0x20)
+    (byte ^ 2 <= 0x20) | (byte == b'\\')
 }
 
 /// Sets the top bit of the lowest special byte in `word`. Borrows may mark higher bytes too, never lower.

@@ -102,8 +102,7 @@ impl Manifest {
 
     /// The digest that the rule for `tool` pins its definition to, if it has one.
     pub fn pinned_definition(&self, tool: &str) -> Option<Digest> {
-        let Policy { tools, quotas, .. } = self.policy();
-        tools.own_rule(&tools.plan(tool, quotas))?.definition
+        self.policy().tools.rule_named(tool)?.definition
     }
 
     /// Whether it has a quota that spans runs, and so needs

@@ -154,6 +154,11 @@ impl Tools {
         self.rules.get(plan.own?)
     }
 
+    /// The same, where there is no plan at hand.
+    pub fn rule_named(&self, name: &str) -> Option<&ToolRule> {
+        self.rules.get(*self.by_name.get(name)?)
+    }
+
     /// Every rule that applies to the tool.
     pub fn rules_for<'a>(&'a self, plan: &ToolPlan) -> impl Iterator<Item = &'a ToolRule> + Clone {
         plan.rules.iter().filter_map(|index| self.rules.get(*index))

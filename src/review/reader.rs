@@ -86,8 +86,9 @@ impl LogReader {
                 return Ok(Some(event));
             }
         }
-        verifier
-            .map_or(Ok(None), |verifier| verifier.check_line(line).map_err(|error| error.cause().to_owned()))
+        verifier.map_or(Ok(None), |verifier| {
+            verifier.check_line(line).map_err(|error| error.message().to_owned())
+        })
     }
 
     /// Ends the log.

@@ -30,13 +30,13 @@ pub(crate) fn check_listing(
     match plan.listing {
         Listing::Allowed => {}
         Listing::Denied => {
-            findings.add(Finding::new(Rule::ToolDenied, "tools.deny", "the tool is on the deny list"))
+            findings.add(Finding::new(Rule::ToolDenied, "tools.deny", "the tool is on the denylist"))
         }
         Listing::Unlisted => {
             findings.add(Finding::observable(
                 Rule::ToolNotAllowlisted,
                 "tools.allow",
-                "the tool is not on the allow list",
+                "the tool is not on the allowlist",
             ));
         }
         Listing::Misnamed => {
@@ -69,32 +69,38 @@ pub(crate) fn check_arguments(
     let mut holds = Holds::default();
 
     let mut report = Report { findings, unsourced: &mut holds.reasons };
-    if let Some(own) = own.filter(|rule| rule.closed) {
-        let listed = |name: &str| rules.clone().any(|rule| rule.args.contains_key(name));
-        if let Some((name, _)) = args.members().into_iter().flatten().find(|(name, _)| !listed(name)) {
-            let place = Place::Stranger(&Place::Arguments, name);
-            report.fault(Rule::ArgumentUnknown, &place, false, || {
-                (format!("{}.args", own.key), "is not listed".into())
-            });
-        }
-    }
     for quota in plan.quotas.iter().filter_map(|index| scope.policy.quotas.get(*index)) {
         check_summed(quota, args, &mut report);
     }
     let mut judge = Judge::reporting(scope, report);
+    let mut most_listed = 0;
     for rule in rules.clone() {
-        judge.members(&rule.args, Some(args), &Place::Arguments);
-        judge.members(&rule.facts, facts, &Place::Facts);
+        most_listed = most_listed.max(judge.members_present(&rule.args, Some(args), &Place::Arguments).1);
+        if !rule.facts.is_empty() {
+            judge.members(&rule.facts, facts, &Place::Facts);
+        }
+    }
+    // Where one rule has listed as many arguments as there are, none can be unknown.
+    if let Some((own, mut given)) = own.filter(|rule| rule.closed).zip(args.members())
+        && most_listed < given.len()
+        && let Some((name, _)) =
+            given.find(|(name, _)| !rules.clone().any(|rule| rule.args.contains_key(*name)))
+    {
+        judge.unknown(&Place::Arguments, name, || format!("{}.args", own.key));
     }
 
-    holds.reasons.extend(own.and_then(|rule| own_hold(scope, rule, args)));
-    for when in rules.flat_map(|rule| &rule.when).filter(|when| matches(scope, when, args, labels)) {
-        let detail = describe(when);
-        match when.then {
-            Then::Deny => findings.add(Finding::new(Rule::ConditionDenied, &when.key, detail)),
-            Then::Hold => {
-                holds.reasons.push(Finding::new(Rule::ApprovalRequired, &when.key, detail));
-                holds.quorum = holds.quorum.max(when.quorum.unwrap_or(0));
+    if let Some(hold) = own.and_then(|rule| own_hold(scope, rule, args)) {
+        holds.reasons.push(hold);
+    }
+    for rule in rules {
+        for when in rule.when.iter().filter(|when| matches(scope, when, args, labels)) {
+            let detail = describe(when);
+            match when.then {
+                Then::Deny => findings.add(Finding::new(Rule::ConditionDenied, &when.key, detail)),
+                Then::Hold => {
+                    holds.reasons.push(Finding::new(Rule::ApprovalRequired, &when.key, detail));
+                    holds.quorum = holds.quorum.max(when.quorum.unwrap_or(0));
+                }
             }
         }
     }

@@ -50,6 +50,7 @@ impl Live {
 
 impl Decision<'_> {
     /// The ledgers that this call counts toward, in the one order in which every run locks them.
+    #[inline]
     pub fn ledgers(&self, live: &Live) -> Vec<SharedLedger> {
         if live.ledgers.is_empty() {
             return Vec::new();
@@ -113,7 +114,7 @@ impl Decision<'_> {
                     }
                 }
             }
-            if let Some(ruling) = self.rulings.get_mut(index) {
+            if let Some(ruling) = self.rulings.get_mut(index).filter(|_| !holds.is_empty()) {
                 ruling.holds.reasons.append(&mut holds);
             }
         }
@@ -158,8 +159,10 @@ impl Decision<'_> {
     ) -> Option<&Decimal> {
         let args = self.args.value();
         let mut sums = Sums::new();
-        for (_, quota) in self.rulings.iter().flat_map(Ruling::quotas) {
-            sums.extend(quota.sum.clone().zip(amount(quota, args)));
+        for ruling in &self.rulings {
+            for (_, quota) in ruling.quotas() {
+                sums.extend(quota.sum.clone().zip(amount(quota, args)));
+            }
         }
         let mut costs = Vec::new();
         for ruling in &self.rulings {

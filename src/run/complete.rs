@@ -2,12 +2,11 @@
 
 use super::permit::Permit;
 use super::result::{CheckedResult, MAX_RESULT_BYTES, ToolResult};
-use super::tree::{Handle, Level, Live};
+use super::tree::{Handle, Live};
 use crate::audit::Entry;
 use crate::denial::Denial;
 use crate::ids::CallId;
 use crate::json::Json;
-use crate::manifest::tools::ToolRule;
 use crate::rule::Rule;
 use crate::rules::finding::{Finding, Findings};
 use crate::rules::output::{check_owner, keep_fields, vouched};
@@ -105,13 +104,18 @@ impl Permit {
             None => live.state.lose(call),
         }
 
-        let redacted = parsed.as_ref().map(|json| live.secrets.redact_json(json));
-        let mut shown = redacted.clone();
-        if let (Some(Outcome::Succeeded), Some(parsed), Some(redacted)) = (outcome, &parsed, &redacted) {
-            shown = self.apply_output_rules(live, parsed, redacted, &mut findings);
-        }
-        if let Some(shown) =
-            shown.as_ref().filter(|_| live.state.keeps_provenance && findings.enforced.is_none())
+        // Each is `None` where its step changes nothing.
+        let redacted = parsed.as_ref().and_then(|json| live.secrets.redact_json_if_needed(json));
+        let clean = redacted.as_ref().or(parsed.as_ref());
+        let filtered = match (outcome, &parsed, clean) {
+            (Some(Outcome::Succeeded), Some(parsed), Some(clean)) => {
+                self.apply_output_rules(live, parsed, clean, &mut findings)
+            }
+            _ => None,
+        };
+        if let Some(shown) = filtered.as_ref().or(clean)
+            && live.state.keeps_provenance
+            && findings.enforced.is_none()
         {
             live.state.provenance.record_seen(&self.grant.tool, shown.texts());
         }
@@ -123,16 +127,18 @@ impl Permit {
             .call(call, &self.grant.tool)
             .word("outcome", outcome.map_or("unknown", Outcome::as_str))
             .number("bytes", bytes);
-        describe_result(&mut entry, result, redacted.as_ref());
+        describe_result(&mut entry, result, clean);
         match &verdict {
             Ok(()) if observed.is_none() => &mut entry,
             Ok(()) => entry.allow(observed.as_ref()),
             Err(denial) => entry.verdict("deny", denial.reason()),
         };
-        verdict.map(|()| CheckedResult { json: shown.unwrap_or_else(Json::null), is_text: result.is_text() })
+        let json = filtered.or(redacted).or(parsed).unwrap_or_else(Json::null);
+        verdict.map(|()| CheckedResult { json, is_text: result.is_text() })
     }
 
-    /// Checks ownership, notes what the result vouches for, and gives the part that the model may see.
+    /// Checks ownership, notes what the result vouches for, and gives the part that `output.fields` passes, if
+    /// a manifest has that key.
     fn apply_output_rules(
         &self,
         live: &mut Live,
@@ -142,35 +148,36 @@ impl Permit {
     ) -> Option<Json> {
         let (handle, tool) = (&*self.run.0, self.grant.tool.as_str());
         let search = Search::default();
-        let mut shown = redacted.clone();
-        for (level, rule) in handle.levels().filter_map(|level| Some((level, own_rule(level, tool)?))) {
-            let scope = handle.scope(level, &live.state, tool, None, &search);
-            check_owner(&scope, rule, parsed.value()).into_iter().for_each(|finding| findings.add(finding));
+        let mut filtered: Option<Json> = None;
+        for level in handle.levels() {
+            let Some(rule) = level.policy().tools.rule_named(tool) else { continue };
+            if !rule.output.bind.is_empty() {
+                let scope = handle.scope(level, &live.state, tool, None, &search);
+                check_owner(&scope, rule, parsed.value())
+                    .into_iter()
+                    .for_each(|finding| findings.add(finding));
+            }
             if let Some(fields) = &rule.output.fields {
                 let mut kept = String::new();
-                keep_fields(fields, shown.value(), &mut kept);
-                shown = Json::parse_within(&kept, usize::MAX).unwrap_or_else(|_| Json::null());
+                keep_fields(fields, filtered.as_ref().unwrap_or(redacted).value(), &mut kept);
+                filtered = Some(Json::parse_within(&kept, usize::MAX).unwrap_or_else(|_| Json::null()));
             }
         }
         if findings.enforced.is_some() {
-            return None;
+            return filtered;
         }
+        let mut args = None;
         for level in handle.levels() {
             for source in level.policy().sources.iter().filter(|source| source.tool == tool) {
                 let values =
                     vouched(&handle.scope(level, &live.state, tool, None, &search), source, redacted.value());
                 // A secret may have been registered since the call was allowed.
-                let args = live.secrets.redact_json(&self.grant.args);
-                live.state.provenance.record_voucher(level.member, source, values, &args);
+                let args = args.get_or_insert_with(|| live.secrets.redact_json(&self.grant.args));
+                live.state.provenance.record_voucher(level.member, source, values, args);
             }
         }
-        Some(shown)
+        filtered
     }
-}
-
-fn own_rule<'a>(level: &'a Level, tool: &str) -> Option<&'a ToolRule> {
-    let policy = level.policy();
-    policy.tools.own_rule(&policy.tools.plan(tool, &policy.quotas))
 }
 
 /// A full log has the result before filtering, so that it can be replayed under another manifest.
@@ -179,7 +186,7 @@ fn describe_result(entry: &mut Entry<'_>, result: &ToolResult<'_>, redacted: Opt
     if entry.is_full() {
         entry.payload("result", redacted).flag("plain_text", result.is_text());
     } else {
-        entry.digest("result", source);
+        entry.payload_text("result", source);
     }
 }
 

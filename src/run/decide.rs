@@ -1,6 +1,7 @@
 //! Deciding a tool call. The stages run in order, and nothing is charged until all have passed.
 
 use std::borrow::Cow;
+use std::cell::OnceCell;
 
 use smallvec::SmallVec;
 
@@ -20,18 +21,19 @@ use crate::rules::call::{Holds, check_arguments, check_listing};
 use crate::rules::finding::{Finding, Findings};
 use crate::rules::provenance::Search;
 use crate::text::excerpt;
-use crate::timestamp::{Timestamp, millis};
+use crate::timestamp::Timestamp;
 
 /// The call under one of the manifests that govern its run.
 pub(super) struct Ruling<'a> {
     pub level: &'a Level,
     pub plan: Cow<'a, ToolPlan>,
+    rule: Option<&'a ToolRule>,
     pub holds: Holds,
 }
 
 impl Ruling<'_> {
     pub fn rule(&self) -> Option<&ToolRule> {
-        self.level.policy().tools.own_rule(&self.plan)
+        self.rule
     }
 
     pub fn access(&self) -> Option<Access> {
@@ -52,11 +54,12 @@ pub(super) struct Decision<'a> {
     pub call: &'a ToolCall<'a>,
     /// From the root down.
     pub rulings: SmallVec<[Ruling<'a>; 1]>,
+    payload: OnceCell<Digest>,
 }
 
 impl Decision<'_> {
     pub fn payload(&self) -> Digest {
-        self.args.digest()
+        *self.payload.get_or_init(|| self.args.digest())
     }
 }
 
@@ -71,9 +74,14 @@ impl Run {
     /// A hold or a denial charges no budget and spends no approval. An allow does both, records the call
     /// against repeats and logs it, as one step.
     pub fn check_tool(&self, call: ToolCall<'_>, now: impl Into<Timestamp>) -> Verdict {
+        self.decide_and_log(&call, now.into())
+    }
+
+    /// Not generic, so that it is compiled once, here, together with all that it calls.
+    fn decide_and_log(&self, call: &ToolCall<'_>, now: Timestamp) -> Verdict {
         let (handle, member) = (&*self.0, self.0.own.member);
         let tool = ToolName::new(call.tool).ok();
-        let mut guard = handle.enter(now.into());
+        let mut guard = handle.enter(now);
         let live = &mut *guard;
         live.state.last_call = live.state.last_call.saturating_add(1);
         let id = CallId(live.state.last_call);
@@ -84,7 +92,7 @@ impl Run {
         if logged {
             call.describe(&mut record_call(live, member, "tool_request", id, tool.as_ref(), call.tool));
         }
-        match decide(handle, live, id, tool.as_ref(), &call, &mut findings) {
+        match decide(handle, live, id, tool.as_ref(), call, &mut findings) {
             Ok(Passed::Allowed(grant)) => Verdict::Allow(Permit::new(self.clone(), grant)),
             Ok(Passed::Held(request)) => Verdict::Hold(request),
             Err(finding) => {
@@ -103,6 +111,7 @@ impl Run {
 }
 
 /// Starts an event about a call whose name, `text`, may be no tool name at all.
+#[inline]
 fn record_call<'l>(
     live: &'l mut Live,
     member: usize,
@@ -145,7 +154,7 @@ fn decide(
         let plan = policy.tools.plan(tool.as_str(), &policy.quotas);
         findings.observing = policy.observe.is_some();
         check_listing(policy, &plan, call.definition, findings);
-        rulings.push(Ruling { level, plan, holds: Holds::default() });
+        rulings.push(Ruling { level, rule: policy.tools.own_rule(&plan), plan, holds: Holds::default() });
     }
     if let Some((rule, detail)) = call.unavailable {
         findings.add(Finding::new(rule, "", detail));
@@ -154,7 +163,7 @@ fn decide(
 
     // Arguments
     let args = call.args.as_ref().map_err(|cause| Finding::new(Rule::ArgumentsMalformed, "", cause))?;
-    let mut decision = Decision { handle, id, tool, args, call, rulings };
+    let mut decision = Decision { handle, id, tool, args, call, rulings, payload: OnceCell::new() };
     decision.check_arguments(live, findings);
     findings.stop()?;
 
@@ -163,7 +172,8 @@ fn decide(
 
     // Budgets. The shared ledgers stay locked until the call is charged.
     let shared = decision.ledgers(live);
-    let mut ledgers: Vec<_> = shared.iter().map(|ledger| ledger.lock()).collect();
+    let mut ledgers = Vec::new();
+    shared.iter().for_each(|ledger| ledgers.push(ledger.lock()));
     decision.check_budgets(live, &mut ledgers, findings);
     findings.stop()?;
 
@@ -178,10 +188,10 @@ fn decide(
     let cost = decision.charge(live, &mut ledgers, idempotency_key.clone(), expires);
     decision.remember(live);
     let grant = decision.grant(live, approved.as_deref(), idempotency_key, expires, findings);
-    let ttl = grant.expires.saturating_duration_since(grant.issued);
+    let ttl = expires.unix_millis().saturating_sub(grant.issued.unix_millis());
     live.log.reserve();
     let mut entry = live.record(handle.own.member, "policy_decision");
-    entry.call(id, tool).allow(grant.observed()).number("credential_ttl", millis(ttl).div_ceil(1000));
+    entry.call(id, tool).allow(grant.observed()).number("credential_ttl", ttl.div_ceil(1000));
     entry.optional("cost", cost).optional("idempotency_key", grant.idempotency_key());
     if let Some(approved) = approved {
         approved.describe(&mut entry);
@@ -234,9 +244,11 @@ impl Decision<'_> {
 
     /// Marks the run with the tool's labels, and notes what a write may have planted.
     fn remember(&self, live: &mut Live) {
-        for label in self.rulings.iter().filter_map(Ruling::rule).flat_map(|rule| &rule.output.labels) {
-            if !live.state.labels.contains(label) {
-                live.state.labels.insert(label.clone());
+        for rule in self.rulings.iter().filter_map(Ruling::rule) {
+            for label in &rule.output.labels {
+                if !live.state.labels.contains(label) {
+                    live.state.labels.insert(label.clone());
+                }
             }
         }
         // A child's word that a tool only reads must not loosen its parent's manifest.
@@ -247,10 +259,9 @@ impl Decision<'_> {
     }
 
     fn credential_expiry(&self, live: &Live) -> Timestamp {
-        let now = live.state.now;
-        let by_ttl =
-            self.handle.levels().map(|level| now.saturating_add(level.policy().identity.credential_ttl));
-        by_ttl.chain(self.handle.deadline(live)).min().unwrap_or(now)
+        let ttl = self.rulings.iter().map(|ruling| ruling.level.policy().identity.credential_ttl).min();
+        let by_ttl = live.state.now.saturating_add(ttl.unwrap_or_default());
+        self.handle.deadline(live).map_or(by_ttl, |deadline| deadline.min(by_ttl))
     }
 
     fn grant(

@@ -182,12 +182,8 @@ impl Live {
     }
 
     pub fn open_calls(&self, member: usize) -> Vec<CallId> {
-        self.state
-            .unsettled
-            .iter()
-            .filter(|(_, call)| call.open && call.member == member)
-            .map(|(id, _)| *id)
-            .collect()
+        let open = self.state.unsettled_where(|call| call.open && call.member == member);
+        open.into_iter().map(|(id, _)| id).collect()
     }
 
     pub fn end_credentials(&self, index: usize, services: &Services) {

@@ -34,7 +34,12 @@ pub(super) fn call_fingerprint(tool: &ToolName, payload: Digest) -> Fingerprint 
 
 impl Decision<'_> {
     /// `None` for a tool that is not a declared write.
+    #[inline]
     pub fn check_repeats(&self, live: &Live) -> Result<Option<Claim>, Box<Finding>> {
+        if self.rulings.iter().any(Ruling::is_write) { self.claim_key(live) } else { Ok(None) }
+    }
+
+    fn claim_key(&self, live: &Live) -> Result<Option<Claim>, Box<Finding>> {
         let mut writes =
             self.rulings.iter().filter(|ruling| ruling.is_write()).filter_map(Ruling::rule).peekable();
         let Some(rule) = writes.peek().copied() else { return Ok(None) };

@@ -77,10 +77,10 @@ impl Run {
     /// The calls of this run's tree whose outcome is unknown, oldest first.
     pub fn unknown_calls(&self) -> Vec<UnknownCall> {
         let live = self.0.tree.lock();
-        let unknown = live.state.unsettled.iter().filter(|(_, call)| !call.open);
+        let unknown = live.state.unsettled_where(|call| !call.open).into_iter();
         unknown
             .map(|(id, call)| UnknownCall {
-                id: *id,
+                id,
                 tool: call.tool.clone(),
                 idempotency_key: call.idempotency_key.clone(),
                 credential_expires_at: call.expires,

@@ -62,8 +62,15 @@ struct Tally {
 }
 
 impl Tally {
+    #[inline]
     fn add(&mut self, sums: &Sums) {
         self.calls = self.calls.saturating_add(1);
+        if !sums.is_empty() {
+            self.add_sums(sums);
+        }
+    }
+
+    fn add_sums(&mut self, sums: &Sums) {
         for (name, amount) in sums {
             let total = self.sums.entry(name.clone()).or_default();
             *total = total.plus(amount);
@@ -136,10 +143,8 @@ impl Member {
             used.turn.add(sums);
             used.retries = used.retries.saturating_add(used.troubled.is_some().into());
         };
-        let name = lower(tool.as_str());
-        match self.tools.get_mut(name.as_ref()) {
-            Some(used) => count(used),
-            None => count(self.tools.entry(name.into_owned()).or_default()),
+        if self.with_tool(tool, count).is_none() {
+            count(self.tools.entry(lower(tool.as_str()).into_owned()).or_default());
         }
         for (index, amount) in quotas {
             if let Some(total) = self.totals.get_mut(&index) {
@@ -148,22 +153,33 @@ impl Member {
         }
     }
 
+    /// Changes what `tool` has spent, if it has been called. Most names need no lower-casing to be found.
+    #[inline]
+    fn with_tool(&mut self, tool: &ToolName, change: impl FnOnce(&mut ToolUse)) -> Option<()> {
+        match self.tools.get_mut(tool.as_str()) {
+            Some(used) => change(used),
+            None => change(self.tools.get_mut(lower(tool.as_str()).as_ref())?),
+        }
+        Some(())
+    }
+
     /// Notes how a call ended. Settling an old call, which is not `latest`, leaves a later outcome standing.
     pub fn end_call(&mut self, tool: &ToolName, call: CallId, succeeded: bool, latest: bool) {
-        if let Some(used) = self.tools.get_mut(lower(tool.as_str()).as_ref())
-            && (latest || used.troubled == Some(call))
-        {
-            used.troubled = (!succeeded).then_some(call);
-        }
+        self.with_tool(tool, |used| {
+            if latest || used.troubled == Some(call) {
+                used.troubled = (!succeeded).then_some(call);
+            }
+        });
     }
 
     /// Takes a failed call out of the quotas.
     pub fn refund(&mut self, tool: &ToolName, sums: &Sums, same_turn: bool) {
-        let Some(used) = self.tools.get_mut(lower(tool.as_str()).as_ref()) else { return };
-        used.run.remove(sums);
-        if same_turn {
-            used.turn.remove(sums);
-        }
+        self.with_tool(tool, |used| {
+            used.run.remove(sums);
+            if same_turn {
+                used.turn.remove(sums);
+            }
+        });
         self.totals.clear();
     }
 

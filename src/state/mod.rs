@@ -4,7 +4,7 @@ mod ledger;
 mod member;
 mod requests;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use foldhash::HashMap;
@@ -21,7 +21,7 @@ use crate::text::Secrets;
 use crate::timestamp::{Timestamp, millis};
 
 /// The most repeats, requests, rejections and unsettled calls that a run remembers, all told.
-pub(crate) const MAX_RECORDS: usize = 500_000;
+const MAX_RECORDS: usize = 500_000;
 /// The most different tools that a run may call.
 pub(crate) const MAX_TOOLS: usize = 4096;
 
@@ -63,8 +63,8 @@ pub(crate) struct State {
     pub repeats: HashMap<Fingerprint, Repeat>,
     pub requests: Requests,
     /// The calls that are open or have an unknown outcome.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub unsettled: BTreeMap<CallId, Call>,
+    #[serde(default, skip_serializing_if = "HashMap::is_empty")]
+    pub unsettled: HashMap<CallId, Call>,
     /// Whether messages and the arguments of writes are kept for provenance.
     pub keeps_provenance: bool,
     #[serde(default, skip_serializing_if = "Provenance::is_blank")]
@@ -117,7 +117,7 @@ impl State {
             revoked_tools: BTreeSet::new(),
             repeats: HashMap::default(),
             requests: Requests::default(),
-            unsettled: BTreeMap::new(),
+            unsettled: HashMap::default(),
             keeps_provenance,
             provenance: Provenance::default(),
         }
@@ -137,6 +137,14 @@ impl State {
     pub fn is_full(&self) -> bool {
         self.repeats.len().saturating_add(self.unsettled.len()).saturating_add(self.requests.len())
             >= MAX_RECORDS
+    }
+
+    /// The unsettled calls that `wanted` picks, oldest first.
+    pub fn unsettled_where(&self, wanted: impl Fn(&Call) -> bool) -> Vec<(CallId, &Call)> {
+        let mut calls: Vec<_> =
+            self.unsettled.iter().filter(|(_, call)| wanted(call)).map(|(id, call)| (*id, call)).collect();
+        calls.sort_unstable_by_key(|(id, _)| *id);
+        calls
     }
 
     /// Visits `member`, then each run above it.

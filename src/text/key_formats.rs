@@ -3,14 +3,17 @@
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use aho_corasick::{AhoCorasick, MatchKind};
 use memchr::memmem;
 
 use super::escapes::{head, offset, split_run};
+use super::prefixes::Prefixes;
 use super::secrets::Found;
 
 /// The length of the shortest key, an AWS key id.
 pub(super) const SHORTEST: usize = 20;
+
+/// Up to this length a text is glanced at before it is searched. Past it, the search is the quicker.
+const SHORT_TEXT: usize = 256;
 
 /// What follows a prefix.
 #[derive(Clone, Copy)]
@@ -61,36 +64,25 @@ const FORMATS: &[(&str, &[&str], Body)] = &[
     ("a runfence key", &["rfkey."], Body::Own),
 ];
 
-struct Prefixes {
-    searcher: AhoCorasick,
-    formats: Vec<(&'static str, Body)>,
-}
-
-static PREFIXES: LazyLock<Option<Prefixes>> = LazyLock::new(|| {
+static PREFIXES: LazyLock<Option<Prefixes<(&str, Body)>>> = LazyLock::new(|| {
     let rows =
         FORMATS.iter().flat_map(|(kind, prefixes, body)| prefixes.iter().map(|it| (*it, (*kind, *body))));
-    let (prefixes, formats): (Vec<_>, _) = rows.unzip();
-    let searcher = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(prefixes).ok()?;
-    Some(Prefixes { searcher, formats })
+    Prefixes::new(rows)
 });
 
 pub(super) fn scan(text: &[u8], found: &mut Found) {
-    if text.len() < SHORTEST || !may_hold_prefix(text) {
+    if text.len() < SHORTEST || (text.len() <= SHORT_TEXT && !may_hold_prefix(text)) {
         return;
     }
     let Some(prefixes) = PREFIXES.as_ref() else { return found.add("a possible key", 0..text.len()) };
     let mut reader = Reader { text, no_jwt_before: 0 };
-    let mut from = 0;
-    while let Some(hit) = text.get(from..).and_then(|rest| prefixes.searcher.find(rest)) {
-        let prefix = from.saturating_add(hit.start())..from.saturating_add(hit.end());
-        from = prefix.start.saturating_add(1);
-        let Some(&(kind, body)) = prefixes.formats.get(hit.pattern().as_usize()) else { continue };
-        if let Some(key) = reader.key(prefix, body) {
-            // A key's last bytes may begin the next: `-BEGIN` and `rfcred` are base64url too.
-            from = from.max(key.end.saturating_sub("-BEGIN".len()));
-            found.add(kind, key);
-        }
-    }
+    prefixes.search(text, |prefix, &(kind, body)| {
+        let key = reader.key(prefix, body)?;
+        // A key's last bytes may begin the next: `-BEGIN` and `rfcred` are base64url too.
+        let resume = key.end.saturating_sub("-BEGIN".len());
+        found.add(kind, key);
+        Some(resume)
+    });
 }
 
 /// Whether `text` holds a pair of bytes that marks a prefix. Most names, addresses and sentences hold none,

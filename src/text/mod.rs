@@ -8,6 +8,7 @@ mod link_shape;
 mod links;
 mod markup;
 mod nearest;
+mod prefixes;
 mod rendered;
 mod secrets;
 mod sieve;

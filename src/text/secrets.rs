@@ -82,6 +82,7 @@ impl Secrets {
     }
 
     /// The kind of a secret that `text` holds, such as "an AWS access key".
+    #[inline]
     pub(crate) fn find(&self, text: &str) -> Option<&'static str> {
         self.scanner().find(text)
     }
@@ -89,16 +90,22 @@ impl Secrets {
     /// The kind of a secret in any name, string or number of `json`.
     pub(crate) fn find_in(&self, json: &Json) -> Option<&'static str> {
         let scanner = self.scanner();
-        json.texts().find_map(|text| scanner.find(text))
+        json.texts_from(scanner.shortest).find_map(|text| scanner.locate(text).kind)
     }
 
     /// `text` with `[redacted]` in place of each secret. Afterwards [`Self::find`] finds nothing.
+    #[inline]
     pub(crate) fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
         self.scanner().redact(text)
     }
 
     /// `json` with each name, string and number redacted.
     pub(crate) fn redact_json(&self, json: &Json) -> Json {
+        self.redact_json_if_needed(json).unwrap_or_else(|| json.clone())
+    }
+
+    /// The same, or `None` if it holds no secret.
+    pub(crate) fn redact_json_if_needed(&self, json: &Json) -> Option<Json> {
         let scanner = self.scanner();
         json.map_texts(|text| scanner.redact(text))
     }

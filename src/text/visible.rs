@@ -74,7 +74,9 @@ pub(crate) fn push_json_string(out: &mut String, text: &str) {
     out.push('"');
     // A fold, unlike `all`, has no early exit, so the compiler checks many bytes at once.
     let is_plain = |byte: u8| (b' '..=b'~').contains(&byte) & (byte != b'"') & (byte != b'\\');
-    if text.bytes().fold(true, |plain, byte| plain & is_plain(byte)) {
+    let (blocks, tail) = text.as_bytes().as_chunks::<16>();
+    let is_block_plain = |block: &[u8; 16]| block.iter().fold(true, |plain, byte| plain & is_plain(*byte));
+    if blocks.iter().all(is_block_plain) && tail.iter().all(|byte| is_plain(*byte)) {
         out.push_str(text);
     } else {
         for c in text.chars() {

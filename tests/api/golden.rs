@@ -1,5 +1,6 @@
 //! The files of format version 1 still open, and still mean what they did. They are never written again.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::time::Duration;
 
@@ -12,7 +13,7 @@ use runfence::{
 use serde_json::json;
 
 use crate::lasting_store::verify_log;
-use crate::support::{VerdictExt, at, manifest, new_run, subject};
+use crate::support::{VerdictExt, at, events, manifest, new_run, subject};
 
 const SECRET: &str = "correct-horse-battery";
 
@@ -254,6 +255,32 @@ fn both_logs_verify_and_tell_the_same_story() {
         text("log-full.jsonl").contains("ana@a.example")
             && !text("log-digest.jsonl").contains("ana@a.example")
     );
+}
+
+#[test]
+fn each_digest_in_the_log_is_the_keyed_hash_of_its_payload() {
+    let page = include_str!("../../docs/formats.md");
+    let key = page.lines().find_map(|line| line.strip_prefix("the log's digest key")).unwrap().trim();
+    let key = *blake3::Hash::from_hex(key).unwrap().as_bytes();
+    let digest = |payload: &str| blake3::keyed_hash(&key, payload.as_bytes()).to_hex()[..32].to_owned();
+
+    let mut seen = BTreeSet::new();
+    for (full, brief) in text("log-full.jsonl").lines().zip(text("log-digest.jsonl").lines()) {
+        let [full, brief] = [full, brief].map(|line| Json::parse(line).unwrap());
+        for (member, logged) in brief.value().members().unwrap() {
+            let Some(name) = member.strip_suffix("_digest") else { continue };
+            let whole = full.get(name).unwrap();
+            let is_text = name.ends_with("text") || full.get("plain_text").is_some();
+            let payload = if is_text { whole.as_str().unwrap().to_owned() } else { whole.to_canonical() };
+            assert_eq!(logged.as_str().unwrap(), digest(&payload), "{brief}");
+            seen.insert(name.to_owned());
+        }
+    }
+    assert_eq!(Vec::from_iter(seen), ["args", "args_text", "facts", "result", "text", "vars"]);
+
+    let run = Enforcer::new(manifest(""), &keys()).unwrap().start(new_run("run_1"), at(0)).unwrap();
+    run.intent("Look up Bo", at(0)).unwrap();
+    assert_eq!(events(&run)[1].text("text_digest").unwrap(), digest("Look up Bo"));
 }
 
 #[test]

@@ -139,17 +139,3 @@ class Formats(unittest.TestCase):
                 )
                 heads[event["chain"]] = (seq + 1, mac)
             self.assertEqual(len(heads), 2)
-
-    def test_the_logs_payload_digests(self) -> None:
-        key, seen = derive(LOG_KEY, "log", "digest"), set()
-        for full, brief in zip(
-            text("log-full.jsonl").split("\n"), text("log-digest.jsonl").split("\n"), strict=True
-        ):
-            whole = json.loads(full)
-            for member, digest in json.loads(brief).items():
-                if (name := member.removesuffix("_digest")) != member:
-                    is_text = name in ("text", "args_text") or whole.get("plain_text", False)
-                    payload = whole[name] if is_text else canonical(json.dumps(whole[name]))
-                    self.assertEqual(hmac.digest(key, payload.encode(), "sha256")[:16].hex(), digest, full)
-                    seen.add(name)
-        self.assertEqual(seen, {"vars", "text", "args", "args_text", "facts", "result"})

@@ -75,21 +75,21 @@ fn texts_are_decoded_and_show_both_spellings_of_a_number() {
 #[test]
 fn rewriting_reaches_keys_strings_and_both_spellings_of_a_number() {
     let before = json(r#"{"z1234": ["a\u0031234", 91234, 1.234e3, 12345678e20, 5.0], "a": "\n"}"#);
-    let after = before.map_texts(redact);
+    let after = before.map_texts(redact).unwrap();
     assert_eq!(after.as_str(), r#"{"a":"\n","z[x]":["a[x]","9[x]","[x]","1.234[x]e+27",5]}"#);
-    let written_only = json("1234e30").map_texts(redact);
+    let written_only = json("1234e30").map_texts(redact).unwrap();
     assert_eq!(written_only.as_str(), r#""[x]e30""#);
     assert_eq!(written_only.texts().collect::<Vec<_>>(), ["[x]e30"]);
 }
 
 #[test]
 fn rewritten_keys_that_collide_get_a_suffix_and_the_others_keep_theirs() {
-    let after = json(r#"{"1234": 1, "5678": 2, "[x]": 3, "[x]#2": 4}"#).map_texts(redact);
+    let after = json(r#"{"1234": 1, "5678": 2, "[x]": 3, "[x]#2": 4}"#).map_texts(redact).unwrap();
     assert_eq!(after.as_str(), r#"{"[x]":3,"[x]#2":4,"[x]#3":1,"[x]#4":2}"#);
 }
 
 #[test]
 fn rewriting_nothing_shares_the_value() {
     let before = json(r#"{"b": 1.0, "a": "text"}"#);
-    assert!(std::ptr::eq(before.map_texts(redact).as_str(), before.as_str()));
+    assert_eq!(before.map_texts(redact), None);
 }

@@ -59,20 +59,44 @@ impl<'a, 'r> Judge<'a, 'r> {
         object: Option<Value<'_>>,
         place: &Place<'_>,
     ) -> Judgement {
-        members.iter().fold(Judgement::PASS, |all, (name, constraint)| {
+        self.members_present(members, object, place).0
+    }
+
+    /// As [`Self::members`], and also counts how many of them `object` has.
+    pub fn members_present(
+        &mut self,
+        members: &'a Members,
+        object: Option<Value<'_>>,
+        place: &Place<'_>,
+    ) -> (Judgement, usize) {
+        let (mut all, mut present) = (Judgement::PASS, 0_usize);
+        for (name, constraint) in members {
             let place = Place::Member(place, name);
-            all | match object.and_then(|object| object.get(name)).filter(|value| !value.is_null()) {
-                Some(value) => self.value(constraint, value, &place),
-                None if constraint.optional && !self.any_item => Judgement::PASS,
-                None => {
-                    let enforced = constraint.any(&|check| matches!(check, Check::Bind(_)));
-                    self.fault(Rule::ArgumentMissing, &place, enforced, || {
-                        (constraint.key.clone(), "is missing".into())
-                    });
-                    Judgement::FAIL.enforced_if(enforced)
-                }
-            }
-        })
+            let value = object.and_then(|object| object.get(name));
+            present = present.saturating_add(value.is_some().into());
+            all = all
+                | match value.filter(|value| !value.is_null()) {
+                    Some(value) => self.value(constraint, value, &place),
+                    None if constraint.optional && !self.any_item => Judgement::PASS,
+                    None => self.missing(constraint, &place),
+                };
+        }
+        (all, present)
+    }
+
+    #[cold]
+    fn missing(&mut self, constraint: &Constraint, place: &Place<'_>) -> Judgement {
+        let enforced = constraint.any(&|check| matches!(check, Check::Bind(_)));
+        self.fault(Rule::ArgumentMissing, place, enforced, || (constraint.key.clone(), "is missing".into()));
+        Judgement::FAIL.enforced_if(enforced)
+    }
+
+    /// Reports a member of the object at `place` that the manifest does not list under `key`.
+    #[cold]
+    pub fn unknown(&mut self, place: &Place<'_>, name: &str, key: impl FnOnce() -> String) -> Judgement {
+        let place = Place::Stranger(place, name);
+        self.fault(Rule::ArgumentUnknown, &place, false, || (key(), "is not listed".into()));
+        Judgement::UNSURE
     }
 
     /// Judges a value that is present.
@@ -148,6 +172,7 @@ impl<'a, 'r> Judge<'a, 'r> {
         judgement
     }
 
+    #[inline(never)]
     fn against(&mut self, site: Site<'_>, value: Value<'_>, operand: &'a Operand) -> Judgement {
         let resolved = self.scope.resolve(operand);
         if let (None, Operand::Fact(name)) = (resolved, operand) {
@@ -159,6 +184,7 @@ impl<'a, 'r> Judge<'a, 'r> {
         self.conclude(site, value, passed)
     }
 
+    #[inline(never)]
     fn items(&mut self, site: Site<'_>, value: Value<'_>, inner: &'a Constraint) -> Judgement {
         let Some(items) = value.items() else { return self.conclude(site, value, None) };
         let any_item = self.any_item;
@@ -173,17 +199,16 @@ impl<'a, 'r> Judge<'a, 'r> {
         }
     }
 
+    #[inline(never)]
     fn fields(&mut self, site: Site<'_>, value: Value<'_>, members: &'a Members) -> Judgement {
         let Some(mut present) = value.members() else { return self.conclude(site, value, None) };
+        let stranger = present.find(|(name, _)| !members.contains_key(*name));
         let unknown =
-            present.find(|(name, _)| !members.contains_key(*name)).map_or(Judgement::PASS, |(name, _)| {
-                let place = Place::Stranger(site.place, name);
-                self.fault(Rule::ArgumentUnknown, &place, false, || (site.key(), "is not listed".into()));
-                Judgement::UNSURE
-            });
+            stranger.map_or(Judgement::PASS, |(name, _)| self.unknown(site.place, name, || site.key()));
         unknown | self.members(members, Some(value), site.place)
     }
 
+    #[inline(never)]
     fn any_of(&mut self, site: Site<'_>, value: Value<'_>, options: &'a [Constraint]) -> Judgement {
         let mut quiet = Judge { scope: self.scope, report: None, any_item: self.any_item };
         let mut all = Judgement::FAIL;
@@ -207,6 +232,7 @@ impl<'a, 'r> Judge<'a, 'r> {
         Judgement { unsourced: true, unsure: all.unsure, ..Judgement::PASS }
     }
 
+    #[inline(never)]
     fn not(&mut self, site: Site<'_>, value: Value<'_>, inner: &'a Constraint) -> Judgement {
         // Even in a `when` entry `items` means every element here: one good element must not hide the rest.
         let inner = Judge::quiet(self.scope).value(inner, value, site.place);

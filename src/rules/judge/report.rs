@@ -75,7 +75,7 @@ pub(crate) enum Place<'a> {
 }
 
 impl Place<'_> {
-    pub fn in_facts(&self) -> bool {
+    fn in_facts(&self) -> bool {
         match self {
             Self::Arguments => false,
             Self::Facts => true,

@@ -1,11 +1,13 @@
 //! Identifiers, each a type of its own so that two cannot be swapped.
 
+mod compact;
+
 use std::fmt;
 use std::str::FromStr;
-use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use self::compact::Compact;
 use crate::error::Error;
 use crate::names::is_tool_name;
 
@@ -16,12 +18,14 @@ fn check_id(what: &str, text: &str) -> Result<(), Error> {
         let found = text.len();
         return Err(Error::input(format!("{what} must be 1 to {MAX_ID_BYTES} bytes long, not {found}")));
     }
-    if text.chars().any(char::is_control) {
+    let is_printable_ascii = text.bytes().all(|byte| (b' '..=b'~').contains(&byte));
+    if !is_printable_ascii && text.chars().any(char::is_control) {
         return Err(Error::input(format!("{what} must not hold a control character")));
     }
     Ok(())
 }
 
+#[inline]
 fn check_tool(what: &str, text: &str) -> Result<(), Error> {
     if is_tool_name(text) {
         return Ok(());
@@ -34,7 +38,7 @@ macro_rules! id {
         $(#[$doc])*
         #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
         #[serde(try_from = "String")]
-        pub struct $name(Arc<str>);
+        pub struct $name(Compact);
 
         impl $name {
             /// Checks and wraps `text`.
@@ -47,6 +51,7 @@ macro_rules! id {
             }
 
             /// The text, as it was given.
+            #[inline]
             pub fn as_str(&self) -> &str {
                 &self.0
             }
@@ -126,7 +131,7 @@ impl Subject {
 /// Sixteen random bytes that the host draws afresh for each run.
 ///
 /// They keep a run's approvals from working in a later run with the same id. They need not be secret.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Nonce(pub(crate) [u8; 16]);
 
 impl From<[u8; 16]> for Nonce {
