@@ -114,7 +114,7 @@ pub use document::LoadError;
 pub use enforcer::{Enforcer, EnforcerOptions};
 pub use error::{Error, ErrorKind};
 pub use ids::{CallId, Nonce, RunId, Subject, TenantId, ToolName, UserId};
-pub use json::{Decimal, Json, JsonError, Kind, Value};
+pub use json::{Decimal, Json, JsonError, Value, ValueKind};
 pub use keys::{Keys, Purpose};
 pub use manifest::Manifest;
 pub use path::PathAccess;

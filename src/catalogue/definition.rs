@@ -10,7 +10,7 @@ use serde::{Serialize, Serializer};
 use super::schema::Schema;
 use crate::digest::Digest;
 use crate::ids::ToolName;
-use crate::json::{Json, Kind, Value, write_string};
+use crate::json::{Json, Value, ValueKind, write_string};
 use crate::text::{Secrets, excerpt};
 
 /// What MCP, Anthropic and OpenAI call the schema of the arguments. The first stands for all in a digest.
@@ -56,9 +56,9 @@ impl ToolDefinition {
             let name = excerpt(&Secrets::default().redact(name), 160);
             format!("`{name}` cannot name a tool: use 1 to 128 of `A-Z a-z 0-9 _ - . / :`")
         })?;
-        for (key, kind) in [("description", Kind::String), ("inputSchema", Kind::Object)] {
+        for (key, kind) in [("description", ValueKind::String), ("inputSchema", ValueKind::Object)] {
             if let Some(found) = members.get(key).map(|value| value.kind()).filter(|found| *found != kind) {
-                let what = if kind == Kind::Object { "input schema" } else { key };
+                let what = if kind == ValueKind::Object { "input schema" } else { key };
                 return Err(format!("the {what} of `{name}` is {found}, and must be {kind}"));
             }
         }

@@ -9,7 +9,7 @@ use super::tape::{Node, Tag, Tape};
 
 /// The six kinds of JSON value. It displays as it would stand in a sentence: `a string`, `an array`, `null`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Kind {
+pub enum ValueKind {
     /// `null`.
     Null,
     /// `true` or `false`.
@@ -24,7 +24,7 @@ pub enum Kind {
     Object,
 }
 
-impl fmt::Display for Kind {
+impl fmt::Display for ValueKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Null => "null",
@@ -54,14 +54,14 @@ impl<'a> Value<'a> {
 
     /// What kind of value it is.
     #[inline]
-    pub fn kind(self) -> Kind {
+    pub fn kind(self) -> ValueKind {
         match self.node.tag {
-            Tag::Null => Kind::Null,
-            Tag::False | Tag::True => Kind::Boolean,
-            Tag::Number | Tag::Spelling => Kind::Number,
-            Tag::PlainString | Tag::String => Kind::String,
-            Tag::Array => Kind::Array,
-            Tag::Object => Kind::Object,
+            Tag::Null => ValueKind::Null,
+            Tag::False | Tag::True => ValueKind::Boolean,
+            Tag::Number | Tag::Spelling => ValueKind::Number,
+            Tag::PlainString | Tag::String => ValueKind::String,
+            Tag::Array => ValueKind::Array,
+            Tag::Object => ValueKind::Object,
         }
     }
 
@@ -74,13 +74,13 @@ impl<'a> Value<'a> {
     /// The value of a boolean.
     #[inline]
     pub fn as_bool(self) -> Option<bool> {
-        (self.kind() == Kind::Boolean).then_some(self.node.tag == Tag::True)
+        (self.kind() == ValueKind::Boolean).then_some(self.node.tag == Tag::True)
     }
 
     /// The decoded text of a string.
     #[inline]
     pub fn as_str(self) -> Option<&'a str> {
-        (self.kind() == Kind::String).then(|| self.tape.text(self.node))
+        (self.kind() == ValueKind::String).then(|| self.tape.text(self.node))
     }
 
     /// The exact value of a number.
@@ -93,7 +93,7 @@ impl<'a> Value<'a> {
     /// The canonical text of a number.
     #[inline]
     pub(super) fn number_text(self) -> Option<&'a str> {
-        (self.kind() == Kind::Number).then(|| self.tape.text(self.node))
+        (self.kind() == ValueKind::Number).then(|| self.tape.text(self.node))
     }
 
     /// The member of an object that has this key. It takes time in proportion to the number of members.
@@ -144,10 +144,14 @@ impl<'b> PartialEq<Value<'b>> for Value<'_> {
         let same = |a: usize, b: usize| Value::at(self.tape, a) == Value::at(other.tape, b);
         let children = || self.tape.children(self.node).zip(other.tape.children(other.node));
         match self.kind() {
-            Kind::Null | Kind::Boolean => self.node.tag == other.node.tag,
-            Kind::Number | Kind::String => self.tape.bytes(self.node) == other.tape.bytes(other.node),
-            Kind::Array => children().all(|(a, b)| same(a, b)),
-            Kind::Object => children().all(|(a, b)| same(a, b) && same(a.wrapping_add(1), b.wrapping_add(1))),
+            ValueKind::Null | ValueKind::Boolean => self.node.tag == other.node.tag,
+            ValueKind::Number | ValueKind::String => {
+                self.tape.bytes(self.node) == other.tape.bytes(other.node)
+            }
+            ValueKind::Array => children().all(|(a, b)| same(a, b)),
+            ValueKind::Object => {
+                children().all(|(a, b)| same(a, b) && same(a.wrapping_add(1), b.wrapping_add(1)))
+            }
         }
     }
 }

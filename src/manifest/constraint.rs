@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::pattern::Pattern;
 use crate::digest::Fingerprint;
-use crate::json::{Json, Kind, Value};
+use crate::json::{Json, Value, ValueKind};
 use crate::net::Method;
 use crate::path::PathAccess;
 
@@ -123,7 +123,7 @@ pub(crate) struct ValueSet {
     pub strings: BTreeSet<String>,
     /// The canonical JSON of the values that are not strings.
     pub others: BTreeSet<String>,
-    kinds: Vec<Kind>,
+    kinds: Vec<ValueKind>,
 }
 
 impl ValueSet {

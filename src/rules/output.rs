@@ -4,7 +4,7 @@ use super::finding::Finding;
 use super::judge::{Judge, Place};
 use super::provenance::{Sought, push_prose};
 use super::scope::Scope;
-use crate::json::{Kind, Value, write_string};
+use crate::json::{Value, ValueKind, write_string};
 use crate::manifest::constraint::Source;
 use crate::manifest::tools::{FieldTree, ToolRule};
 use crate::rule::Rule;
@@ -42,7 +42,7 @@ pub(crate) fn keep_fields(fields: &FieldTree, value: Value<'_>, out: &mut String
             keep_fields(fields, item, out);
         }
         out.push(']');
-    } else if value.kind() == Kind::Object {
+    } else if value.kind() == ValueKind::Object {
         out.push('{');
         let kept = fields.members.iter().filter_map(|(name, inner)| Some((name, inner, value.get(name)?)));
         for (index, (name, inner, member)) in kept.enumerate() {

@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use canonical::Reading;
-use runfence::{Enforcer, Json, Kind, Rule, Run, ToolCall, ToolResult, Value};
+use runfence::{Enforcer, Json, ValueKind, Rule, Run, ToolCall, ToolResult, Value};
 use runfence_fuzz::signing::{base64url, hex};
 use runfence_fuzz::{
     SECRET, assert_printable, at, drain, enforcer, holds_secret, new_run, permit, reached, verified,
@@ -81,12 +81,12 @@ fn parse(text: &str) -> Option<Reading> {
 fn rebuilt(value: Value<'_>) -> String {
     let quoted = |text| serde_json::to_string(text).unwrap();
     match value.kind() {
-        Kind::Null => "null".into(),
-        Kind::Boolean => value.as_bool().unwrap().to_string(),
-        Kind::Number => value.as_number().unwrap().to_string(),
-        Kind::String => quoted(value.as_str().unwrap()),
-        Kind::Array => format!("[{}]", value.items().unwrap().map(rebuilt).collect::<Vec<_>>().join(",")),
-        Kind::Object => {
+        ValueKind::Null => "null".into(),
+        ValueKind::Boolean => value.as_bool().unwrap().to_string(),
+        ValueKind::Number => value.as_number().unwrap().to_string(),
+        ValueKind::String => quoted(value.as_str().unwrap()),
+        ValueKind::Array => format!("[{}]", value.items().unwrap().map(rebuilt).collect::<Vec<_>>().join(",")),
+        ValueKind::Object => {
             let member = |(key, _)| format!("{}:{}", quoted(key), rebuilt(value.get(key).unwrap()));
             format!("{{{}}}", value.members().unwrap().map(member).collect::<Vec<_>>().join(","))
         }

@@ -8,7 +8,7 @@ use proptest::sample::{Index, select};
 use proptest::test_runner::TestRng;
 
 use super::{canonical, json, seeded};
-use crate::json::{Json, Kind, Value};
+use crate::json::{Json, Value, ValueKind};
 
 /// A value by its meaning: two are equal only if they mean the same.
 #[derive(Clone, Debug, PartialEq)]
@@ -98,9 +98,9 @@ fn spell_string(text: &str, rng: &mut TestRng) -> String {
 /// The meaning of a parsed value, read through its accessors.
 fn meaning(value: Value<'_>) -> Model {
     match value.kind() {
-        Kind::Null => Model::Word("null"),
-        Kind::Boolean => Model::Word(if value.as_bool().unwrap() { "true" } else { "false" }),
-        Kind::Number => {
+        ValueKind::Null => Model::Word("null"),
+        ValueKind::Boolean => Model::Word(if value.as_bool().unwrap() { "true" } else { "false" }),
+        ValueKind::Number => {
             let text = value.as_number().unwrap().to_string();
             let (mantissa, exponent) = text.split_once('e').unwrap_or((&text, "0"));
             let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
@@ -111,9 +111,9 @@ fn meaning(value: Value<'_>) -> Model {
                 .parse()
                 .map_or(Model::Word("0"), |n| Model::Number(n, exponent.parse::<i32>().unwrap() + shift))
         }
-        Kind::String => Model::String(value.as_str().unwrap().to_owned()),
-        Kind::Array => Model::Array(value.items().unwrap().map(meaning).collect()),
-        Kind::Object => {
+        ValueKind::String => Model::String(value.as_str().unwrap().to_owned()),
+        ValueKind::Array => Model::Array(value.items().unwrap().map(meaning).collect()),
+        ValueKind::Object => {
             Model::Object(value.members().unwrap().map(|(k, v)| (k.to_owned(), meaning(v))).collect())
         }
     }
@@ -128,7 +128,7 @@ fn agrees(ours: Value<'_>, theirs: &serde_json::Value) -> bool {
         serde_json::Value::Number(number) => {
             ours.as_number().zip(number.as_f64()).is_none_or(|(ours, theirs)| {
                 (ours.to_string().parse::<f64>().unwrap() - theirs).abs() <= theirs.abs() * 1e-14 + 1e-300
-            }) && ours.kind() == Kind::Number
+            }) && ours.kind() == ValueKind::Number
         }
         serde_json::Value::Array(items) => ours
             .items()

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::json;
-use crate::json::{Decimal, Json, Kind};
+use crate::json::{Decimal, Json, ValueKind};
 
 fn redact(text: &str) -> Cow<'_, str> {
     text.replace("1234", "[x]").replace("5678", "[x]").into()
@@ -12,16 +12,23 @@ fn redact(text: &str) -> Cow<'_, str> {
 #[test]
 fn each_accessor_answers_for_its_own_kind_alone() {
     let all = json(r#"[null, false, 1.0, "1", [], {}]"#);
-    let kinds = [Kind::Null, Kind::Boolean, Kind::Number, Kind::String, Kind::Array, Kind::Object];
+    let kinds = [
+        ValueKind::Null,
+        ValueKind::Boolean,
+        ValueKind::Number,
+        ValueKind::String,
+        ValueKind::Array,
+        ValueKind::Object,
+    ];
     assert_eq!(all.value().items().unwrap().len(), kinds.len());
     for (value, kind) in all.value().items().unwrap().zip(kinds) {
         assert_eq!(value.kind(), kind);
-        assert_eq!(value.is_null(), kind == Kind::Null);
-        assert_eq!(value.as_bool(), (kind == Kind::Boolean).then_some(false));
-        assert_eq!(value.as_number(), (kind == Kind::Number).then_some(Decimal::ONE));
-        assert_eq!(value.as_str(), (kind == Kind::String).then_some("1"));
-        assert_eq!(value.items().map(Iterator::count), (kind == Kind::Array).then_some(0));
-        assert_eq!(value.members().map(Iterator::count), (kind == Kind::Object).then_some(0));
+        assert_eq!(value.is_null(), kind == ValueKind::Null);
+        assert_eq!(value.as_bool(), (kind == ValueKind::Boolean).then_some(false));
+        assert_eq!(value.as_number(), (kind == ValueKind::Number).then_some(Decimal::ONE));
+        assert_eq!(value.as_str(), (kind == ValueKind::String).then_some("1"));
+        assert_eq!(value.items().map(Iterator::count), (kind == ValueKind::Array).then_some(0));
+        assert_eq!(value.members().map(Iterator::count), (kind == ValueKind::Object).then_some(0));
     }
 }
 

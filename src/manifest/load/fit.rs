@@ -2,7 +2,7 @@
 
 use super::Result;
 use crate::document::{Node, quoted};
-use crate::json::{Decimal, Json, Kind, Value};
+use crate::json::{Decimal, Json, Value, ValueKind};
 use crate::manifest::constraint::{Check, Operand, Type, ValueSet};
 use crate::manifest::words::{TYPES, word_for};
 
@@ -101,13 +101,13 @@ fn listed_kinds(values: &ValueSet) -> Kinds {
 
 fn kind_of(value: Value<'_>) -> Kinds {
     match value.kind() {
-        Kind::Null => ANY,
-        Kind::Boolean => BOOLEAN,
-        Kind::Number if value.as_number().is_some_and(|number| number.is_integer()) => INTEGER,
-        Kind::Number => FRACTION,
-        Kind::String => STRING,
-        Kind::Array => ARRAY,
-        Kind::Object => OBJECT,
+        ValueKind::Null => ANY,
+        ValueKind::Boolean => BOOLEAN,
+        ValueKind::Number if value.as_number().is_some_and(|number| number.is_integer()) => INTEGER,
+        ValueKind::Number => FRACTION,
+        ValueKind::String => STRING,
+        ValueKind::Array => ARRAY,
+        ValueKind::Object => OBJECT,
     }
 }
 

@@ -1,6 +1,6 @@
 //! What can be read off a list of checks: the kinds, bounds and literals of the values that pass.
 
-use crate::json::{Decimal, Json, Kind, Value};
+use crate::json::{Decimal, Json, Value, ValueKind};
 use crate::manifest::constraint::{Check, Constraint, Operand, Type};
 
 /// A set of the kinds of value, with whole numbers apart from the rest.
@@ -25,12 +25,12 @@ pub(super) fn is_subset(kinds: Kinds, of: Kinds) -> bool {
 
 fn kind_of(value: Value<'_>) -> Kinds {
     match value.kind() {
-        Kind::Null => NULL,
-        Kind::Boolean => BOOLEAN,
-        Kind::Number => NUMBER,
-        Kind::String => STRING,
-        Kind::Array => ARRAY,
-        Kind::Object => OBJECT,
+        ValueKind::Null => NULL,
+        ValueKind::Boolean => BOOLEAN,
+        ValueKind::Number => NUMBER,
+        ValueKind::String => STRING,
+        ValueKind::Array => ARRAY,
+        ValueKind::Object => OBJECT,
     }
 }
 

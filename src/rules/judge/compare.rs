@@ -1,16 +1,16 @@
 //! The checks that look at one value alone. `None` means that the value has a type that they cannot judge.
 
-use crate::json::{Kind, Value};
+use crate::json::{Value, ValueKind};
 use crate::manifest::constraint::{Check, Type};
 
 pub(super) fn has_type(value: Value<'_>, wanted: Type) -> bool {
     match wanted {
-        Type::String => value.kind() == Kind::String,
+        Type::String => value.kind() == ValueKind::String,
         Type::Integer => value.as_number().is_some_and(|number| number.is_integer()),
-        Type::Number => value.kind() == Kind::Number,
-        Type::Boolean => value.kind() == Kind::Boolean,
-        Type::Array => value.kind() == Kind::Array,
-        Type::Object => value.kind() == Kind::Object,
+        Type::Number => value.kind() == ValueKind::Number,
+        Type::Boolean => value.kind() == ValueKind::Boolean,
+        Type::Array => value.kind() == ValueKind::Array,
+        Type::Object => value.kind() == ValueKind::Object,
     }
 }
 

@@ -6,7 +6,7 @@
 use std::time::SystemTime;
 
 use rmcp::model::{CallToolResult, ContentBlock};
-use runfence::{Denial, Json, Kind, Permit, Run, ToolResult};
+use runfence::{Denial, Json, Permit, Run, ToolResult, ValueKind};
 use serde_json::{Map, Value};
 
 /// Content blocks are checked as this extra member of the structured content. So a manifest's paths start at
@@ -44,8 +44,9 @@ pub fn complete_error(permit: Permit, text: &str) -> Result<CallToolResult, Deni
 
 /// Many servers send JSON as text, and the manifest's paths should reach into it.
 fn complete_text(run: &Run, permit: Permit, text: &str) -> Result<CallToolResult, Denial> {
-    let data =
-        Json::parse(text).ok().filter(|json| matches!(json.value().kind(), Kind::Object | Kind::Array));
+    let data = Json::parse(text)
+        .ok()
+        .filter(|json| matches!(json.value().kind(), ValueKind::Object | ValueKind::Array));
     // JSON is redacted string by string. A secret that is itself JSON, such as a credentials file, is in none
     // of them, and is found only in the text.
     let data = data.filter(|_| Json::parse(&run.redact(text)).is_ok());
