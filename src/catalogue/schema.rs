@@ -1,5 +1,6 @@
 //! Checking arguments against a tool's JSON Schema.
 
+use std::panic::AssertUnwindSafe;
 use std::sync::OnceLock;
 
 use jsonschema::{PatternOptions, Validator};
@@ -27,7 +28,8 @@ pub(super) struct Schema {
 
 struct Compiled {
     source: serde_json::Value,
-    validator: Validator,
+    /// It is only ever read. Unwrapped, it would let this feature take an auto trait away from a catalogue.
+    validator: AssertUnwindSafe<Validator>,
 }
 
 impl Schema {
@@ -61,7 +63,8 @@ fn compile(text: &str) -> Result<Compiled, String> {
     let options = jsonschema::options().offline().should_validate_formats(false);
     let linear = PatternOptions::regex().size_limit(MAX_PATTERN_BYTES);
     let built = options.with_pattern_options(linear).build(&source);
-    Ok(Compiled { source, validator: built.map_err(|error| excerpt(&error.to_string(), 200))? })
+    let validator = built.map_err(|error| excerpt(&error.to_string(), 200))?;
+    Ok(Compiled { source, validator: AssertUnwindSafe(validator) })
 }
 
 /// Whether the validator, which has 64-bit integers and floats, would judge another number than one in `value`.
@@ -100,5 +103,18 @@ impl SchemaCheck for Schema {
         let errors = effort.can_explain().then(|| validator.iter_errors(&instance));
         let earliest = errors.into_iter().flatten().min_by_key(|error| fault::rule(error) as u8);
         Some(earliest.map_or_else(fault::unexplained, |error| fault::misfit(&error, &instance)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::panic::catch_unwind;
+
+    use crate::catalogue::Catalogue;
+
+    #[test]
+    fn a_catalogue_with_schemas_can_be_used_across_a_caught_panic() {
+        let catalogue = Catalogue::from_json(r#"[{"name": "a"}]"#).unwrap();
+        assert!(catch_unwind(|| catalogue.get("a").unwrap().schema_error().is_none()).unwrap());
     }
 }
