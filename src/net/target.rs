@@ -1,9 +1,12 @@
 //! URLs: parsed as WHATWG says, less the forms that clients read differently.
 
+mod plain;
+
 use std::fmt;
 use std::net::IpAddr;
+use std::ops::Range;
 
-use url::Url;
+use url::{Position, Url};
 
 use super::host::{Host, is_regular_name};
 
@@ -74,14 +77,19 @@ pub(crate) enum UrlError {
 /// A parsed, normalised URL.
 #[derive(Clone, PartialEq, Eq)]
 pub(crate) struct Target {
-    url: Url,
+    text: Box<str>,
     scheme: Scheme,
+    /// Where in the text its parts are.
+    host: Range<usize>,
+    path: Range<usize>,
+    address: Option<IpAddr>,
+    port: u16,
     regular: bool,
 }
 
 impl Target {
     pub fn parse(text: &str) -> Result<Self, UrlError> {
-        Self::resolve(text, None)
+        plain::read(text).map_or_else(|| Self::resolve(text, None), Ok)
     }
 
     /// Where a `Location` header leads from here.
@@ -104,46 +112,57 @@ impl Target {
             (None, None) => return Err(UrlError::Scheme),
         };
         authority.map_or(Ok(()), check_authority)?;
-        let url =
-            Url::options().base_url(base.map(|base| &base.url)).parse(text).map_err(UrlError::Syntax)?;
+        let base = base.map(|base| Url::parse(&base.text)).transpose().map_err(UrlError::Syntax)?;
+        let url = Url::options().base_url(base.as_ref()).parse(text).map_err(UrlError::Syntax)?;
         if url.as_str().len() > MAX_URL_BYTES {
             return Err(UrlError::TooLong);
         }
         check_drive_letter(text, url.path())?;
-        let regular = url.domain().is_none_or(|name| is_regular_name(without_root(name)));
-        Ok(Self { url, scheme, regular })
+        Ok(Self::from_url(&url, scheme))
+    }
+
+    fn from_url(url: &Url, scheme: Scheme) -> Self {
+        let at = |position: Position| url[..position].len();
+        let (start, end) = (at(Position::BeforeHost), at(Position::AfterHost));
+        let (host, address, regular) = match url.host() {
+            Some(url::Host::Domain(name)) => {
+                let name = name.strip_suffix('.').unwrap_or(name);
+                (start..start.saturating_add(name.len()), None, is_regular_name(name))
+            }
+            Some(url::Host::Ipv4(address)) => (start..end, Some(address.into()), true),
+            Some(url::Host::Ipv6(address)) => {
+                (start.saturating_add(1)..end.saturating_sub(1), Some(address.into()), true)
+            }
+            None => (start..end, None, false),
+        };
+        let (path, port) =
+            (at(Position::BeforePath)..at(Position::AfterPath), url.port().unwrap_or(scheme.default_port()));
+        Self { text: url.as_str().into(), scheme, host, path, address, port, regular }
     }
 
     /// What the host sends. As in WHATWG, a name keeps its trailing dot here.
     pub fn as_str(&self) -> &str {
-        self.url.as_str()
+        &self.text
     }
 
-    pub fn scheme(&self) -> &str {
-        self.scheme.as_str()
-    }
-
-    pub fn scheme_kind(&self) -> Scheme {
+    pub fn scheme(&self) -> Scheme {
         self.scheme
     }
 
     /// The name without its trailing dot, or the address without brackets.
+    #[inline]
     pub fn host(&self) -> &str {
-        let host = self.url.host_str().unwrap_or_default();
-        host.strip_prefix('[').and_then(|host| host.strip_suffix(']')).unwrap_or_else(|| without_root(host))
+        self.text.get(self.host.clone()).unwrap_or_default()
     }
 
     /// The address, if the URL spells one out in place of a name.
     pub fn address(&self) -> Option<IpAddr> {
-        match self.url.host()? {
-            url::Host::Domain(_) => None,
-            url::Host::Ipv4(address) => Some(address.into()),
-            url::Host::Ipv6(address) => Some(address.into()),
-        }
+        self.address
     }
 
+    #[inline]
     pub fn destination(&self) -> Host<'_> {
-        self.address().map_or_else(|| Host::Name(self.host()), Host::Address)
+        self.address.map_or_else(|| Host::Name(self.host()), Host::Address)
     }
 
     /// False for a name with an empty label or punctuation, which nothing may allow.
@@ -152,30 +171,26 @@ impl Target {
     }
 
     pub fn port(&self) -> u16 {
-        self.url.port().unwrap_or(self.scheme.default_port())
+        self.port
     }
 
     pub fn path(&self) -> &str {
-        self.url.path()
+        self.text.get(self.path.clone()).unwrap_or_default()
     }
 
     pub fn same_origin(&self, other: &Self) -> bool {
-        self.scheme == other.scheme && self.port() == other.port() && self.host() == other.host()
+        self.scheme == other.scheme && self.port == other.port && self.host() == other.host()
     }
 }
 
 impl fmt::Debug for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Target")
-            .field("scheme", &self.scheme())
+            .field("scheme", &self.scheme.as_str())
             .field("host", &self.host())
             .field("port", &self.port())
             .finish_non_exhaustive()
     }
-}
-
-fn without_root(name: &str) -> &str {
-    name.strip_suffix('.').unwrap_or(name)
 }
 
 fn check_characters(text: &str) -> Result<(), UrlError> {

@@ -142,7 +142,7 @@ enum Mismatch {
 }
 
 fn mismatch(entry: &NetworkEntry, UrlRequest { target, method, tool }: UrlRequest<'_>) -> Option<Mismatch> {
-    let scheme = target.scheme_kind();
+    let scheme = target.scheme();
     if !entry.schemes.contains(&scheme) {
         Some(Mismatch::Scheme)
     } else if !entry.ports.as_deref().unwrap_or(&[scheme.default_port()]).contains(&target.port()) {

@@ -3,6 +3,8 @@
 use std::fmt;
 use std::net::{IpAddr, SocketAddr};
 
+use smallvec::SmallVec;
+
 use super::Run;
 use super::permit::{Permit, check_committed};
 use super::stage::{check_secret, conceal};
@@ -37,7 +39,7 @@ pub struct CheckedUrl {
 #[must_use]
 pub struct Route {
     url: CheckedUrl,
-    addresses: Vec<SocketAddr>,
+    addresses: SmallVec<[SocketAddr; 1]>,
 }
 
 /// What a request carries from one redirect to the next.
@@ -146,16 +148,17 @@ impl Origin {
                 }
             }
         }
-        let host = request.as_ref().ok().map(|(target, _)| target.host());
-        let host = host.filter(|host| !has_secret || text.contains(host));
         handle.conclude(&mut live, findings, "network_request", |entry| {
             self.describe(entry, "url");
             if let Some(status) = status {
                 entry.number("status", status.into());
             }
             if let Ok((target, method)) = &request {
-                entry.text("method", method.as_str()).word("scheme", target.scheme_kind().as_str());
-                entry.optional("host", host).number("port", target.port().into());
+                entry.text("method", method.as_str()).word("scheme", target.scheme().as_str());
+                if !has_secret || text.contains(target.host()) {
+                    entry.text("host", target.host());
+                }
+                entry.number("port", target.port().into());
             }
             // A URL that does not parse may hold a password that no pattern would recognise.
             let url = request.as_ref().ok().filter(|_| !has_secret).map(|(target, _)| target.as_str());
@@ -202,28 +205,33 @@ impl CheckedUrl {
         resolved: impl IntoIterator<Item = IpAddr>,
         now: impl Into<Timestamp>,
     ) -> Result<Route, Denial> {
-        let addresses: Vec<_> = match self.target.address() {
-            Some(literal) => vec![literal],
-            None => resolved.into_iter().collect(),
-        };
+        let mut addresses = SmallVec::<[IpAddr; 4]>::new();
+        match self.target.address() {
+            Some(literal) => addresses.push(literal),
+            None => resolved.into_iter().for_each(|address| addresses.push(address)),
+        }
+        self.route(&addresses, now.into())
+    }
+
+    fn route(self, addresses: &[IpAddr], now: Timestamp) -> Result<Route, Denial> {
         let handle = &*self.origin.run.0;
         let mut findings = Findings::default();
-        let mut live = handle.enter(now.into());
+        let mut live = handle.enter(now);
         self.origin.check_run(&live, &mut findings);
         let tool = self.origin.tool().map(ToolName::as_str);
         let request = UrlRequest { target: &self.target, method: &self.method, tool };
         handle.under_each(&mut findings, |level, findings| {
-            check_addresses(&level.policy().network, request, &addresses)
+            check_addresses(&level.policy().network, request, addresses)
                 .unwrap_or_else(|finding| findings.add(finding));
         });
         handle.conclude(&mut live, findings, "network_request", |entry| {
             self.origin.describe(entry, "addresses");
             entry
                 .text("host", self.host())
-                .addresses(addresses.get(..MAX_LOGGED_ADDRESSES).unwrap_or(&addresses));
+                .addresses(addresses.get(..MAX_LOGGED_ADDRESSES).unwrap_or(addresses));
         })?;
         drop(live);
-        let addresses = addresses.into_iter().map(|address| SocketAddr::new(address, self.port())).collect();
+        let addresses = addresses.iter().map(|address| SocketAddr::new(*address, self.port())).collect();
         Ok(Route { url: self, addresses })
     }
 }

@@ -35,7 +35,7 @@ const TIME_FOR_THREADS: Duration = Duration::from_secs(6);
 /// A name, the steps in a batch, and how to set it up.
 type Recipe = (&'static str, usize, fn() -> Box<dyn measure::Workload>);
 
-const WORKLOADS: [Recipe; 14] = [
+const WORKLOADS: [Recipe; 15] = [
     ("decide", 64, || Box::new(Fence::new(0, AMPLE))),
     ("decide_large", 64, || Box::new(Fence::new(MANY_MORE, AMPLE))),
     ("sealed", 64, || {
@@ -51,7 +51,8 @@ const WORKLOADS: [Recipe; 14] = [
     ("approval", 16, || Box::new(approvals::Redeeming::new())),
     ("approved_call", 16, || Box::new(approvals::ApprovedCall::new())),
     ("approval_floor", 16, || Box::new(approvals::floor())),
-    ("url", 64, || Box::new(urls::Checking::new())),
+    ("url", 64, || Box::new(urls::Checking::new(urls::NORMAL))),
+    ("url_respelled", 64, || Box::new(urls::Checking::new(urls::RESPELLED))),
     ("url_parse", 64, || Box::new(urls::floor())),
 ];
 

@@ -13,7 +13,10 @@ fn target(text: &str) -> Target {
 fn a_url_is_normalised() {
     let url = target(" \tHTTPS://API.Example.:443/a/./b/../c%2f?q=é\n");
     assert_eq!(url.as_str(), "https://api.example./a/c%2f?q=%C3%A9");
-    assert_eq!((url.scheme(), url.host(), url.port(), url.path()), ("https", "api.example", 443, "/a/c%2f"));
+    assert_eq!(
+        (url.scheme(), url.host(), url.port(), url.path()),
+        (Scheme::Https, "api.example", 443, "/a/c%2f")
+    );
     assert_eq!(url.address(), None);
     assert_eq!(target("ws://0x7f.1").address(), Some([127, 0, 0, 1].into()));
     assert_eq!(target("wss://[0::1]:8/").host(), "::1");
@@ -104,7 +107,10 @@ proptest! {
     fn normalising_twice_changes_nothing(start in "(https://)?", rest in prop_oneof![PIECES, ".{0,12}"]) {
         let text = start + &rest;
         for url in [Target::parse(&text), target("https://a.example/x/y").join(&text)].into_iter().flatten() {
-            prop_assert_eq!(url.scheme(), url.url.scheme());
+            let theirs = Url::parse(url.as_str()).unwrap();
+            let host = theirs.host_str().unwrap().trim_matches(['[', ']']);
+            prop_assert_eq!(url.host(), host.strip_suffix('.').unwrap_or(host));
+            prop_assert_eq!((url.scheme().as_str(), url.path()), (theirs.scheme(), theirs.path()));
             prop_assert_eq!(Target::parse(url.as_str()), Ok(url));
         }
     }

@@ -225,7 +225,7 @@ impl Network {
 }
 
 fn origin(url: &Target) -> Origin {
-    Origin { host: url.host().to_owned(), scheme: url.scheme().to_owned(), port: url.port().into() }
+    Origin { host: url.host().to_owned(), scheme: url.scheme().to_string(), port: url.port().into() }
 }
 
 impl Origin {
