@@ -6,8 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::MAX_APPROVALS;
-use super::tokens::{Approval, distinct_people, invalid};
+use super::tokens::{Approval, distinct_people, invalid, open_each};
 use crate::denial::Denial;
 use crate::digest::Digest;
 use crate::error::Error;
@@ -27,7 +26,7 @@ const BOUND: Format = Format { label: "rfbind.", noun: "approval", max_bytes: 10
 /// # let (secret, now) = ([7; 32], std::time::SystemTime::now());
 /// # let refund = serde_json::json!({"order": "A1", "amount": 50});
 /// let binder = Binder::new(&Keys::new("k1", &secret)?)?;
-/// let mut spent = SpentApprovals::default();
+/// let mut spent = SpentApprovals::new();
 /// let approvals = [binder.grant("acme/refund", &refund, &"lead".parse()?, now)?];
 /// binder.redeem("acme/refund", &refund, &approvals, &mut spent, now)?;
 /// assert!(binder.redeem("acme/refund", &refund, &approvals, &mut spent, now).is_err());
@@ -113,14 +112,7 @@ impl Binder {
         let now = now.into();
         let bound_to = bind(context, payload)?;
         let refuse = |rule, detail: &str| Err(Denial::new(rule, "", detail));
-        if approvals.len() > MAX_APPROVALS {
-            return refuse(
-                Rule::ApprovalInvalid,
-                &format!("more than {MAX_APPROVALS} approvals were presented"),
-            );
-        }
-        let grants: Vec<_> =
-            approvals.iter().map(|approval| self.open(approval)).collect::<Result<_, _>>()?;
+        let grants = open_each(approvals, |approval| self.open(approval)).map_err(invalid)?;
         if grants.iter().any(|grant| grant.bound_to != bound_to) {
             return refuse(Rule::ApprovalMismatch, "the approval is for another context or payload");
         }
@@ -146,17 +138,15 @@ impl Binder {
         Ok(people)
     }
 
-    fn open(&self, approval: &Approval) -> Result<Grant, Denial> {
-        let bytes = BOUND.decode(approval.as_str()).map_err(invalid)?;
-        let grant = BOUND.open(&bytes, &self.ring, |claims| {
+    fn open(&self, approval: &Approval) -> Result<Grant, Error> {
+        BOUND.open(&BOUND.decode(approval.as_str())?, &self.ring, |claims| {
             Some(Grant {
                 bound_to: Digest(claims.array()?),
                 approver: claims.parsed()?,
                 given: claims.time()?,
                 expires: claims.time()?,
             })
-        });
-        grant.map_err(invalid)
+        })
     }
 }
 
@@ -188,6 +178,11 @@ enum Version {
 }
 
 impl SpentApprovals {
+    /// A set in which nothing is spent.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
     fn forget_expired(&mut self, ttl: Duration, now: Timestamp) {
         if self.spent_through.len() < self.sweep_at {
             return;

@@ -9,7 +9,7 @@ pub use binder::{Binder, SpentApprovals};
 pub use request::ApprovalRequest;
 pub(crate) use request::RequestClaims;
 pub use service::ApprovalService;
-pub(crate) use tokens::{Answer, CallBinding, distinct_people, same_person};
+pub(crate) use tokens::{Answer, CallBinding, distinct_people, invalid, open_each, same_person};
 pub use tokens::{Approval, Rejection};
 
 /// The most approvals that one call can present, and so the highest quorum.

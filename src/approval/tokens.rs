@@ -1,11 +1,12 @@
 //! Approvals and rejections: a person's answer, bound to one call of one run.
 
+use super::MAX_APPROVALS;
 use crate::denial::Denial;
 use crate::digest::{Digest, Fingerprint};
 use crate::error::Error;
 use crate::ids::{RunId, Subject, ToolName, UserId};
-use crate::keys::envelope::{Format, Reader, Writer, token};
-use crate::keys::{Key, KeyRing};
+use crate::keys::envelope::{Format, Writer};
+use crate::keys::{Key, KeyRing, Reader, token};
 use crate::rule::Rule;
 use crate::timestamp::Timestamp;
 
@@ -121,7 +122,18 @@ impl Answer {
     }
 }
 
-pub(super) fn invalid(error: Error) -> Denial {
+/// Opens each of `approvals`, which are all refused if one is, or if there are too many.
+pub(crate) fn open_each<T>(
+    approvals: &[Approval],
+    open: impl FnMut(&Approval) -> Result<T, Error>,
+) -> Result<Vec<T>, Error> {
+    if approvals.len() > MAX_APPROVALS {
+        return Err(Error::input(format!("more than {MAX_APPROVALS} approvals were presented")));
+    }
+    approvals.iter().map(open).collect()
+}
+
+pub(crate) fn invalid(error: Error) -> Denial {
     Denial::new(Rule::ApprovalInvalid, "", &error.to_string())
 }
 

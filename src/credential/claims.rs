@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
+use super::expected::Expected;
 use crate::digest::{Digest, Fingerprint};
 use crate::ids::{CallId, RunId, Subject, ToolName, UserId};
-use crate::keys::Key;
-use crate::keys::envelope::{Format, Reader, token};
+use crate::keys::envelope::Format;
+use crate::keys::{Key, Reader, token};
 use crate::manifest::policy::BindTo;
 use crate::timestamp::{Timestamp, millis};
 
@@ -77,7 +78,8 @@ impl Claims {
         Some((flags & BINDS_TOOL != 0).then_some(tool))
     }
 
-    pub(super) fn read(claims: &mut Reader<'_>) -> Option<Self> {
+    /// `expected` changes nothing in the result: it only lends ids that would otherwise be made again.
+    pub(super) fn read(claims: &mut Reader<'_>, expected: Expected<'_>) -> Option<Self> {
         let flags = claims.number().filter(|flags| flags & !KNOWN_FLAGS == 0)?;
         let has = |flag: u64| flags & flag != 0;
         Some(Self {
@@ -88,9 +90,9 @@ impl Claims {
                 tool: has(BINDS_TOOL),
             },
             is_write: has(BINDS_PAYLOAD),
-            tool: claims.parsed()?,
-            subject: Subject::new(claims.parsed()?, claims.parsed()?),
-            run: claims.parsed()?,
+            tool: claims.id(expected.tool)?,
+            subject: Subject::new(claims.id(expected.tenant)?, claims.id(expected.user)?),
+            run: claims.id(expected.run)?,
             ancestors: claims.list(Reader::parsed)?,
             instance: Fingerprint(claims.array()?),
             call: CallId(claims.number()?),

@@ -1,7 +1,9 @@
 //! Short-lived credentials, which tell an executor that a call was allowed.
 
 mod claims;
+mod expected;
 mod verifier;
 
 pub use claims::{Claims, Credential};
-pub use verifier::{Expected, Verification, Verifier};
+pub use expected::Expected;
+pub use verifier::{Verification, Verifier};

@@ -5,12 +5,11 @@ use std::sync::{Arc, PoisonError, RwLock};
 use foldhash::HashMap;
 
 use super::claims::{CREDENTIAL, Claims, Credential, key_for_tool};
+use super::expected::Expected;
 use crate::denial::Denial;
 use crate::error::Error;
-use crate::ids::{RunId, Subject, TenantId, ToolName, UserId};
-use crate::json::Json;
-use crate::keys::envelope::{Reader, Unverified};
-use crate::keys::{Key, KeyRing, Keys, Purpose};
+use crate::keys::envelope::Unverified;
+use crate::keys::{Key, KeyRing, Keys, Purpose, Reader};
 use crate::revocation::{Revocations, is_stale};
 use crate::rule::Rule;
 use crate::text::push_json_string;
@@ -18,81 +17,6 @@ use crate::timestamp::Timestamp;
 
 /// The most tools whose derived keys are kept. Beyond it, a key is derived for each verification.
 const MAX_CACHED_TOOLS: usize = 4096;
-
-/// What an executor has been asked to do, to be compared with a credential.
-///
-/// Give everything that the manifest's `identity.bind_to` names, and the arguments of a declared write.
-/// Leaving one of those out is `credential_mismatch`.
-#[derive(Clone, Copy, Debug, Default)]
-#[must_use]
-pub struct Expected<'a> {
-    tenant: Option<&'a TenantId>,
-    user: Option<&'a UserId>,
-    run: Option<&'a RunId>,
-    tool: Option<&'a ToolName>,
-    args: Option<&'a Json>,
-}
-
-impl<'a> Expected<'a> {
-    /// Expects nothing yet.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// Expects this tenant and user.
-    pub fn subject(self, subject: &'a Subject) -> Self {
-        self.tenant(subject.tenant()).user(subject.user())
-    }
-
-    /// Expects this tenant.
-    pub fn tenant(self, tenant: &'a TenantId) -> Self {
-        Self { tenant: Some(tenant), ..self }
-    }
-
-    /// Expects this user.
-    pub fn user(self, user: &'a UserId) -> Self {
-        Self { user: Some(user), ..self }
-    }
-
-    /// Expects this run.
-    pub fn run(self, run: &'a RunId) -> Self {
-        Self { run: Some(run), ..self }
-    }
-
-    /// Expects this tool.
-    pub fn tool(self, tool: &'a ToolName) -> Self {
-        Self { tool: Some(tool), ..self }
-    }
-
-    /// Expects these arguments.
-    pub fn args(self, args: &'a Json) -> Self {
-        Self { args: Some(args), ..self }
-    }
-
-    fn compare(self, claims: &Claims) -> Result<(), Denial> {
-        let payload = self.args.map(|args| args.digest() == claims.payload);
-        let parts = [
-            ("tenant", claims.bind_to.tenant, self.tenant.map(|tenant| tenant == claims.subject.tenant())),
-            ("user", claims.bind_to.user, self.user.map(|user| user == claims.subject.user())),
-            ("run", claims.bind_to.run, self.run.map(|run| *run == claims.run)),
-            ("tool", claims.bind_to.tool, self.tool.map(|tool| *tool == claims.tool)),
-            ("payload", claims.is_write || payload.is_some(), payload),
-        ];
-        let Some((what, _, same)) = parts.into_iter().find(|(_, bound, same)| *bound && *same != Some(true))
-        else {
-            return Ok(());
-        };
-        let detail = match same {
-            Some(_) => format!("the credential is for another {what}"),
-            None => format!("the credential is bound to its {what}, and the executor gave none to compare"),
-        };
-        Err(Denial::new(
-            Rule::CredentialMismatch,
-            if what == "payload" { "" } else { "identity.bind_to" },
-            &detail,
-        ))
-    }
-}
 
 /// Verifies credentials. It needs only a credential key and the revocations, so it can live in the executor.
 #[derive(Clone, Debug)]
@@ -129,7 +53,7 @@ impl Verifier {
         now: impl Into<Timestamp>,
     ) -> Verification {
         let time = now.into();
-        let outcome = match self.open(credential) {
+        let outcome = match self.open(credential, expected) {
             Err(error) => Err((None, Denial::new(Rule::CredentialInvalid, "", &error.to_string()))),
             Ok(claims) => match expected.compare(&claims).and_then(|()| self.check_live(&claims, time)) {
                 Ok(()) => Ok(claims),
@@ -139,23 +63,24 @@ impl Verifier {
         Verification { time, outcome }
     }
 
-    fn open(&self, credential: &Credential) -> Result<Claims, Error> {
+    fn open(&self, credential: &Credential, expected: Expected<'_>) -> Result<Claims, Error> {
         let bytes = CREDENTIAL.decode(credential.as_str())?;
         let envelope = CREDENTIAL.split(&bytes)?;
-        let all_tools = self.all_tools.as_ref().and_then(|ring| ring.find(envelope.key_id));
         let claims = match Claims::signer(envelope.claims.clone()).ok_or_else(|| CREDENTIAL.damaged())? {
-            Some(tool) => self.verify_for_tool(envelope, tool, all_tools)?,
-            None => envelope.verify(all_tools)?,
+            Some(tool) => self.verify_for_tool(envelope, tool)?,
+            None => {
+                let key = self.key_for_all_tools(envelope.key_id);
+                envelope.verify(key)?
+            }
         };
-        CREDENTIAL.read(claims, Claims::read)
+        CREDENTIAL.read(claims, |claims| Claims::read(claims, expected))
     }
 
-    fn verify_for_tool<'a>(
-        &self,
-        envelope: Unverified<'a>,
-        tool: &str,
-        all_tools: Option<&Key>,
-    ) -> Result<Reader<'a>, Error> {
+    fn key_for_all_tools(&self, id: &str) -> Option<&Key> {
+        self.all_tools.as_ref()?.find(id)
+    }
+
+    fn verify_for_tool<'a>(&self, envelope: Unverified<'a>, tool: &str) -> Result<Reader<'a>, Error> {
         {
             let by_tool = self.by_tool.read().unwrap_or_else(PoisonError::into_inner);
             let known =
@@ -164,7 +89,7 @@ impl Verifier {
                 return envelope.verify(known);
             }
         }
-        let derived = all_tools.map(|key| key_for_tool(key, tool));
+        let derived = self.key_for_all_tools(envelope.key_id).map(|key| key_for_tool(key, tool));
         let claims = envelope.verify(derived.as_ref())?;
         let mut by_tool = self.by_tool.write().unwrap_or_else(PoisonError::into_inner);
         if by_tool.len() < MAX_CACHED_TOOLS {

@@ -6,6 +6,7 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use ring::hmac;
 
+use super::fields::{Reader, push_field, push_number};
 use super::{Key, KeyRing};
 use crate::error::{Error, ErrorKind};
 use crate::timestamp::Timestamp;
@@ -21,24 +22,6 @@ pub(crate) struct Format {
     /// What messages call it.
     pub noun: &'static str,
     pub max_bytes: usize,
-}
-
-/// Appends an unsigned LEB128 number.
-fn push_number(out: &mut Vec<u8>, mut number: u64) {
-    loop {
-        let [low, ..] = number.to_le_bytes();
-        number >>= 7;
-        if number == 0 {
-            return out.push(low);
-        }
-        out.push(low | 0x80);
-    }
-}
-
-/// Appends `bytes`, preceded by their length.
-pub(crate) fn push_field(out: &mut Vec<u8>, bytes: &[u8]) {
-    push_number(out, bytes.len() as u64);
-    out.extend_from_slice(bytes);
 }
 
 pub(crate) struct Writer<'k> {
@@ -84,57 +67,6 @@ impl Writer<'_> {
         let mut token = label.to_owned();
         URL_SAFE_NO_PAD.encode_string(bytes.get(label.len()..).unwrap_or_default(), &mut token);
         token
-    }
-}
-
-#[derive(Clone)]
-pub(crate) struct Reader<'a>(&'a [u8]);
-
-impl<'a> Reader<'a> {
-    pub fn new(bytes: &'a [u8]) -> Self {
-        Self(bytes)
-    }
-
-    pub fn number(&mut self) -> Option<u64> {
-        let mut number = 0_u64;
-        for shift in (0..64).step_by(7) {
-            let byte = self.0.split_off_first()?;
-            number |= u64::from(byte & 0x7f).checked_shl(shift)?;
-            if byte & 0x80 == 0 {
-                return Some(number);
-            }
-        }
-        None
-    }
-
-    pub fn time(&mut self) -> Option<Timestamp> {
-        self.number().map(Timestamp::from_unix_millis)
-    }
-
-    pub fn field(&mut self) -> Option<&'a [u8]> {
-        let length = usize::try_from(self.number()?).ok()?;
-        self.0.split_off(..length)
-    }
-
-    pub fn array<const N: usize>(&mut self) -> Option<[u8; N]> {
-        self.field()?.try_into().ok()
-    }
-
-    pub fn text(&mut self) -> Option<&'a str> {
-        std::str::from_utf8(self.field()?).ok()
-    }
-
-    pub fn parsed<T: std::str::FromStr>(&mut self) -> Option<T> {
-        self.text()?.parse().ok()
-    }
-
-    pub fn list<T>(&mut self, mut item: impl FnMut(&mut Self) -> Option<T>) -> Option<Vec<T>> {
-        (0..self.number()?).map(|_| item(self)).collect()
-    }
-
-    /// `None` if anything is left.
-    pub fn end(&self) -> Option<()> {
-        self.0.is_empty().then_some(())
     }
 }
 
@@ -188,7 +120,7 @@ impl Format {
         let (signed, mac) = bytes.split_last_chunk::<MAC_BYTES>().ok_or_else(|| self.damaged())?;
         match signed.get(self.label.len()..) {
             Some([VERSION, HMAC_SHA256, rest @ ..]) => {
-                let mut claims = Reader(rest);
+                let mut claims = Reader::new(rest);
                 let key_id = claims.text().ok_or_else(|| self.damaged())?;
                 Ok(Unverified { format: self, signed, mac, key_id, claims })
             }
@@ -257,41 +189,3 @@ impl Format {
 fn bad(message: String) -> Error {
     Error::new(ErrorKind::BadSignature, message)
 }
-
-/// Defines a public wrapper for a bearer token, which `Debug` does not show.
-macro_rules! token {
-    ($(#[$doc:meta])* $name:ident) => {
-        $(#[$doc])*
-        ///
-        /// It is URL-safe text. Converting from text checks nothing: that happens where it is used.
-        #[derive(Clone, serde::Serialize, serde::Deserialize)]
-        #[serde(transparent)]
-        pub struct $name(String);
-
-        impl $name {
-            /// The token, to store or send.
-            pub fn as_str(&self) -> &str {
-                &self.0
-            }
-        }
-
-        impl From<String> for $name {
-            fn from(token: String) -> Self {
-                Self(token)
-            }
-        }
-
-        impl From<&str> for $name {
-            fn from(token: &str) -> Self {
-                Self(token.to_owned())
-            }
-        }
-
-        impl std::fmt::Debug for $name {
-            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                f.debug_struct(stringify!($name)).finish_non_exhaustive()
-            }
-        }
-    };
-}
-pub(crate) use token;

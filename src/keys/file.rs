@@ -4,7 +4,7 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use zeroize::Zeroizing;
 
-use super::envelope::{Reader, push_field};
+use super::fields::{Reader, push_field};
 use super::{Keys, Material, key_error};
 use crate::error::{Error, ErrorKind};
 

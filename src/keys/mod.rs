@@ -1,8 +1,10 @@
 //! Secret keys, the keys derived from them, and the envelope that every signed format shares.
 
 pub(crate) mod envelope;
+mod fields;
 mod file;
 mod ring;
+mod token;
 
 use std::fmt;
 use std::str::FromStr;
@@ -11,7 +13,9 @@ use std::sync::Arc;
 use ::ring::hmac;
 use zeroize::Zeroizing;
 
+pub(crate) use self::fields::Reader;
 pub(crate) use self::ring::{Key, KeyRing, derive};
+pub(crate) use self::token::token;
 use crate::error::{Error, ErrorKind};
 use crate::ids::ToolName;
 
@@ -20,7 +24,7 @@ const MAX_SECRET_BYTES: usize = 1024;
 const MAX_ID_BYTES: usize = 64;
 
 /// What a derived key is for. A key for one purpose says nothing about any other.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Purpose {
     /// Requests, approvals and rejections.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use ring::hmac;
 use zeroize::Zeroizing;
 
-use super::envelope::push_field;
+use super::fields::push_field;
 
 #[derive(Clone)]
 pub(crate) struct Key {

@@ -239,7 +239,7 @@ impl View<'_> {
     }
 
     pub fn revokes_tool(&self, tool: &str) -> bool {
-        covers(&self.list.tools, lower(tool).as_ref(), self.started)
+        !self.list.tools.is_empty() && covers(&self.list.tools, lower(tool).as_ref(), self.started)
     }
 
     pub fn revoked_tools(&self) -> impl Iterator<Item = &String> {

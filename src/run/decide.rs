@@ -6,8 +6,9 @@ use std::cell::OnceCell;
 use smallvec::SmallVec;
 
 use super::Run;
+use super::answers::presented;
 use super::call::{ToolCall, Verdict};
-use super::hold::{Approved, presented};
+use super::hold::Approved;
 use super::permit::{Grant, Permit};
 use super::stage::conceal;
 use super::tree::{Handle, Level, Live};

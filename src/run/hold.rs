@@ -2,25 +2,20 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::Serialize;
-
-use super::Run;
 use super::decide::{Decision, Ruling};
 use super::repeats::call_fingerprint;
-use super::tree::{Handle, Live};
+use super::tree::Live;
 use crate::approval::{
-    Answer, Approval, ApprovalRequest, CallBinding, MAX_APPROVALS, Rejection, RequestClaims, distinct_people,
-    same_person,
+    Answer, ApprovalRequest, CallBinding, RequestClaims, distinct_people, open_each, same_person,
 };
-use crate::audit::{Chain, Entry};
-use crate::denial::{Denial, Reason};
+use crate::audit::Entry;
+use crate::denial::Reason;
 use crate::ids::UserId;
 use crate::json::Json;
 use crate::manifest::policy::Approvals;
 use crate::rule::Rule;
 use crate::rules::finding::{Finding, Findings};
 use crate::state::{Request, Standing};
-use crate::timestamp::Timestamp;
 
 /// What lifted a call's holds.
 pub(super) struct Approved {
@@ -128,14 +123,10 @@ impl Decision<'_> {
         if self.call.approvals.is_empty() {
             return Ok(Vec::new());
         }
-        let invalid = |detail: String| Finding::new(Rule::ApprovalInvalid, "", detail);
-        if self.call.approvals.len() > MAX_APPROVALS {
-            return Err(invalid(format!("more than {MAX_APPROVALS} approvals were presented")).into());
-        }
         let rings = self.handle.tree.services.rings();
-        let opened =
-            self.call.approvals.iter().map(|approval| Answer::of_approval(approval, &rings.approval));
-        let answers = opened.collect::<Result<Vec<_>, _>>().map_err(|error| invalid(error.to_string()))?;
+        let answers =
+            open_each(self.call.approvals, |approval| Answer::of_approval(approval, &rings.approval))
+                .map_err(|error| Finding::new(Rule::ApprovalInvalid, "", error.to_string()))?;
 
         let mut findings = Findings::default();
         let fingerprint = call.fingerprint();
@@ -244,52 +235,5 @@ impl Decision<'_> {
         entry.call(self.id, self.tool).number("request_id", request.id).number("quorum", quorum.into());
         entry.text("expires_at", request.expires.to_string()).list("reasons", &for_log);
         claims.sign(&self.handle.tree.services.rings().approval.signing)
-    }
-}
-
-/// For the log of a denied call: whose approvals came with it. One that is not authentic is null.
-#[cold]
-pub(super) fn presented(handle: &Handle, approvals: &[Approval]) -> Option<Json> {
-    #[derive(Serialize)]
-    struct Presented {
-        chain: String,
-        request_id: u64,
-        approver: UserId,
-        granted_at: String,
-    }
-    if !(1..=MAX_APPROVALS).contains(&approvals.len()) {
-        return None;
-    }
-    let rings = handle.tree.services.rings();
-    let describe = |approval| {
-        let Answer { call, request, approver, given, .. } =
-            Answer::of_approval(approval, &rings.approval).ok()?;
-        let (chain, granted_at) = (Chain::id_for(call.instance), given.to_string());
-        Some(Presented { chain, request_id: request, approver, granted_at })
-    };
-    Json::from_value(&approvals.iter().map(describe).collect::<Vec<_>>()).ok()
-}
-
-impl Run {
-    /// Takes a person's rejection. That tool and payload are then `approval_rejected` for the rest of the
-    /// run, its parents and its children, whatever approvals they have.
-    ///
-    /// # Errors
-    /// `approval_invalid` if it is not authentic, `approval_mismatch` if it is for another run, and
-    /// `run_closed` if this copy of the run has been suspended.
-    pub fn record_rejection(&self, rejection: &Rejection, now: impl Into<Timestamp>) -> Result<(), Denial> {
-        let answer = Answer::of_rejection(rejection, &self.0.tree.services.rings().approval)
-            .map_err(|error| Denial::new(Rule::ApprovalInvalid, "", &error.to_string()))?;
-        let mut live = self.0.enter(now.into());
-        live.check_attached().map_err(|finding| live.explain(&finding))?;
-        let member = live.state.members.iter().position(|member| member.instance == answer.call.instance);
-        let member = member
-            .ok_or_else(|| Denial::new(Rule::ApprovalMismatch, "", "the rejection is for another run"))?;
-        if live.state.requests.reject(call_fingerprint(&answer.call.tool, answer.call.payload)) {
-            let mut entry = live.record(member, "approval_rejected");
-            entry.text("tool", answer.call.tool.as_str()).number("request_id", answer.request);
-            entry.text("approver", answer.approver.as_str());
-        }
-        Ok(())
     }
 }

@@ -1,5 +1,6 @@
 //! A run: the only lock, and every step that a host takes.
 
+mod answers;
 mod budgets;
 mod call;
 mod checkpoint;

@@ -57,6 +57,9 @@ fn a_credential_tells_the_executor_who_asked_and_who_approved() {
     assert_eq!((claims.subject(), claims.approvers()[0].as_str()), (run.subject(), "lead"));
     assert_eq!((claims.manifest_digest(), claims.expires_at()), (enforcer.manifest().digest(), at(61)));
     assert_eq!(claims.idempotency_key().unwrap(), permit.idempotency_key().unwrap());
+    // The SHA-256 of `{}`.
+    let payload = "sha256:44136fa355b3678a1146ad16f7e8649e94fb4fc21fe77e8310c060f61caaff8a";
+    assert_eq!(claims.payload_digest().to_string(), payload);
     // Leaving out what is bound, or the payload of a write, is a mismatch.
     for lazy in [Expected::new().args(&args), Expected::new().subject(&colleague)] {
         assert_eq!(verify(lazy).into_result().unwrap_err().rule(), CredentialMismatch);

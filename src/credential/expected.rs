@@ -1,0 +1,82 @@
+//! What an executor expects of a credential.
+
+use super::claims::Claims;
+use crate::denial::Denial;
+use crate::ids::{RunId, Subject, TenantId, ToolName, UserId};
+use crate::json::Json;
+use crate::rule::Rule;
+
+/// What an executor has been asked to do, to be compared with a credential.
+///
+/// Give everything that the manifest's `identity.bind_to` names, and the arguments of a declared write.
+/// Leaving one of those out is `credential_mismatch`.
+#[derive(Clone, Copy, Debug, Default)]
+#[must_use]
+pub struct Expected<'a> {
+    pub(super) tenant: Option<&'a TenantId>,
+    pub(super) user: Option<&'a UserId>,
+    pub(super) run: Option<&'a RunId>,
+    pub(super) tool: Option<&'a ToolName>,
+    args: Option<&'a Json>,
+}
+
+impl<'a> Expected<'a> {
+    /// Expects nothing yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Expects this tenant and user.
+    pub fn subject(self, subject: &'a Subject) -> Self {
+        self.tenant(subject.tenant()).user(subject.user())
+    }
+
+    /// Expects this tenant.
+    pub fn tenant(self, tenant: &'a TenantId) -> Self {
+        Self { tenant: Some(tenant), ..self }
+    }
+
+    /// Expects this user.
+    pub fn user(self, user: &'a UserId) -> Self {
+        Self { user: Some(user), ..self }
+    }
+
+    /// Expects this run.
+    pub fn run(self, run: &'a RunId) -> Self {
+        Self { run: Some(run), ..self }
+    }
+
+    /// Expects this tool.
+    pub fn tool(self, tool: &'a ToolName) -> Self {
+        Self { tool: Some(tool), ..self }
+    }
+
+    /// Expects these arguments.
+    pub fn args(self, args: &'a Json) -> Self {
+        Self { args: Some(args), ..self }
+    }
+
+    pub(super) fn compare(self, claims: &Claims) -> Result<(), Denial> {
+        let payload = self.args.map(|args| args.digest() == claims.payload);
+        let parts = [
+            ("tenant", claims.bind_to.tenant, self.tenant.map(|tenant| tenant == claims.subject.tenant())),
+            ("user", claims.bind_to.user, self.user.map(|user| user == claims.subject.user())),
+            ("run", claims.bind_to.run, self.run.map(|run| *run == claims.run)),
+            ("tool", claims.bind_to.tool, self.tool.map(|tool| *tool == claims.tool)),
+            ("payload", claims.is_write || payload.is_some(), payload),
+        ];
+        let Some((what, _, same)) = parts.into_iter().find(|(_, bound, same)| *bound && *same != Some(true))
+        else {
+            return Ok(());
+        };
+        let detail = match same {
+            Some(_) => format!("the credential is for another {what}"),
+            None => format!("the credential is bound to its {what}, and the executor gave none to compare"),
+        };
+        Err(Denial::new(
+            Rule::CredentialMismatch,
+            if what == "payload" { "" } else { "identity.bind_to" },
+            &detail,
+        ))
+    }
+}
