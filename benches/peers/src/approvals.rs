@@ -1,5 +1,6 @@
 //! Verifying an approval on 1 KiB of JSON, and the least that any implementation would have to do.
 
+use std::collections::BTreeMap;
 use std::hint::black_box;
 
 use ring::hmac;
@@ -32,8 +33,9 @@ fn approver() -> UserId {
 pub fn floor() -> impl FnMut() {
     let (key, text) = (hmac::Key::new(hmac::HMAC_SHA256, &SECRET), payload(0));
     move || {
-        let value: Value = serde_json::from_str(black_box(&text)).unwrap();
-        assert_eq!(value.as_object().map(|members| members.len()), Some(33));
+        // What a `Value` holds for an object, unless a crate turns on `preserve_order`, as Cedar does.
+        let value: BTreeMap<String, Value> = serde_json::from_str(black_box(&text)).unwrap();
+        assert_eq!(value.len(), 33);
         black_box((value, hmac::sign(&key, text.as_bytes())));
     }
 }
