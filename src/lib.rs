@@ -85,6 +85,8 @@ mod keys;
 mod manifest;
 #[cfg(doctest)]
 mod manual;
+#[cfg(doctest)]
+mod misuse;
 mod names;
 mod net;
 mod path;
