@@ -8,6 +8,7 @@ macro_rules! pages {
 
 pages! {
     readme: "../README.md",
+    getting_started: "../docs/getting-started.md",
     approvals: "../docs/approvals.md",
     scenarios: "../docs/scenarios.md",
     catalogues: "../docs/catalogues.md",

@@ -14,5 +14,5 @@ tools:
 quotas:
   - {tools: [issue_refund], sum: cents, max: 50000, per: user, window_seconds: 86400}
 approvals: {separate_approver: true}
-limits: {max_tool_calls: 6}
+limits: {max_tool_calls: 6, max_response_bytes: 10000}
 kill_switch: {max_age_seconds: 5}

@@ -1,0 +1,67 @@
+use runfence::{Approval, ApprovalRequest, ApprovalService, Enforcer, Keys, Manifest, NewRun, Run, Subject};
+use runfence::{ToolCall, ToolResult, Verdict};
+use std::{error::Error, fs, io, io::Write, time::SystemTime};
+
+fn main() -> Result<(), Box<dyn Error>> {
+    // Once for the process.
+    let keys = Keys::from_key_file(&fs::read_to_string("runfence.key")?)?;
+    let enforcer = Enforcer::new(Manifest::from_yaml(&fs::read_to_string("manifest.yaml")?)?, &keys)?;
+
+    // Once for each task. The subject comes from your own authentication, never from the model.
+    let mut nonce = [0; 16];
+    getrandom::fill(&mut nonce)?;
+    let subject = Subject::new("acme".parse()?, "u1".parse()?);
+    let run = enforcer.start(NewRun::new("run_1".parse()?, subject, nonce), SystemTime::now())?;
+
+    // These stand for a model's calls.
+    let refund = r#"{"order": "A-1", "amount": 50}"#;
+    call(&run, "lookup_order", r#"{"order": "A-1"}"#, &[])?;
+    call(&run, "delete_account", "{}", &[])?;
+    if let Some(request) = call(&run, "issue_refund", refund, &[])? {
+        println!("{request}\nApprove? [y/N]");
+        if io::stdin().lines().next().transpose()?.is_some_and(|answer| answer.trim() == "y") {
+            let service = ApprovalService::new(&keys)?;
+            let approvals = [service.grant(&request, &"lead".parse()?, SystemTime::now())?];
+            call(&run, "issue_refund", r#"{"order": "A-1", "amount": 500}"#, &approvals)?;
+            call(&run, "issue_refund", refund, &approvals)?;
+            call(&run, "issue_refund", refund, &approvals)?;
+        }
+    }
+
+    run.finish(SystemTime::now());
+    Ok(store_events(&run)?)
+}
+
+/// The one way to a tool. Gives the request for approval if the call is held.
+fn call(
+    run: &Run,
+    tool: &str,
+    args: &str,
+    approvals: &[Approval],
+) -> Result<Option<ApprovalRequest>, Box<dyn Error>> {
+    let verdict = run.check_tool(ToolCall::new(tool, args).approvals(approvals), SystemTime::now());
+    store_events(run)?; // before the effect
+    match verdict {
+        Verdict::Allow(permit) => {
+            let output = format!("ran {tool} on {}", permit.args()?); // run your tool on these arguments
+            match permit.succeed(ToolResult::text(output), SystemTime::now()) {
+                Ok(result) => println!("allowed: {result}"),
+                Err(denial) => println!("withheld ({}): {}", denial.rule(), denial.for_model()),
+            }
+        }
+        Verdict::Deny(denial) => println!("denied ({}): {}", denial.rule(), denial.for_model()),
+        Verdict::Hold(request) => return Ok(Some(request)),
+    }
+    Ok(None)
+}
+
+fn store_events(run: &Run) -> io::Result<()> {
+    let events = run.events();
+    fs::File::options()
+        .create(true)
+        .append(true)
+        .open("log.jsonl")?
+        .write_all(events.as_jsonl().as_bytes())?;
+    events.acknowledge();
+    Ok(())
+}

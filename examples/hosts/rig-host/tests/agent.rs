@@ -1,0 +1,151 @@
+//! The loop under scripted models. Each test looks at which tools ran, what the model was sent, and the verified log.
+
+use rig_core::message::{Message, ToolName, UserContent};
+use rig_core::test_utils::{MockCompletionModel, MockTurn};
+use rig_core::tool::{DynamicTool, ToolExecutionError};
+use rig_host::{Agent, demo};
+use runfence::{ApprovalRequest, ApprovalService, Keys, LogVerifier, Rule};
+use serde_json::json;
+use std::io::Write;
+use std::process::{Command, Stdio};
+use std::sync::mpsc;
+use std::time::SystemTime;
+
+const READ: &str = r#"read_ticket {"id":7}"#;
+const REFUND: &str = r#"issue_refund {"amount":50,"order_id":"A-1"}"#;
+
+struct Played {
+    reply: Result<String, String>,
+    ran: Vec<String>,
+    /// The rules of the log's holds and denials.
+    rules: Vec<Rule>,
+}
+
+async fn play(model: &MockCompletionModel, approve: bool) -> Played {
+    play_with(model, approve, |_| ()).await
+}
+
+async fn play_with(
+    model: &MockCompletionModel,
+    approve: bool,
+    change: impl FnOnce(&mut [DynamicTool]),
+) -> Played {
+    let keys = Keys::new("test", &[7; 32]).unwrap();
+    let service = ApprovalService::new(&keys).unwrap();
+    let ask = async |request: &ApprovalRequest| {
+        approve.then(|| service.grant(request, &"lead".parse().unwrap(), SystemTime::now()).unwrap())
+    };
+    let (ran, executed) = mpsc::channel();
+    let mut tools = demo::tools(&ran).unwrap();
+    change(&mut tools);
+    let mut agent =
+        Agent::new(model.clone().erase(), tools, demo::start(&keys).unwrap(), Vec::new()).unwrap();
+    let reply = agent.chat(demo::MESSAGE, ask).await.map_err(|error| error.to_string());
+
+    let log = String::from_utf8(agent.finish().unwrap()).unwrap();
+    let mut verifier = LogVerifier::new(&keys).unwrap();
+    let rules = log.lines().filter_map(|line| verifier.check_line(line).unwrap()?.rule()).collect();
+    assert!(verifier.finish().unwrap().unfinished.is_empty());
+    Played { reply, ran: executed.try_iter().collect(), rules }
+}
+
+/// The results in the model's last request, each with whether it is marked as an error.
+fn told(model: &MockCompletionModel) -> Vec<(bool, String)> {
+    let mut results = Vec::new();
+    for message in model.requests().pop().unwrap().chat_history {
+        let Message::User { content } = message else { continue };
+        for part in content {
+            let UserContent::ToolResult(result) = part else { continue };
+            results.push((result.is_error, result.content[0].as_text().unwrap().to_owned()));
+        }
+    }
+    results
+}
+
+fn refund(id: usize) -> MockTurn {
+    MockTurn::tool_call(id.to_string(), "issue_refund", json!({"order_id": "A-1", "amount": 50}))
+}
+
+#[tokio::test]
+async fn the_injected_call_is_denied_and_the_write_is_held() {
+    let played = play(&demo::model(), false).await;
+    assert_eq!(played.ran, [READ]);
+    assert_eq!(played.rules, [Rule::ToolNotAllowlisted, Rule::ApprovalRequired]);
+    assert!(played.reply.unwrap().contains("A-1"));
+}
+
+#[tokio::test]
+async fn the_model_sees_only_allowed_tools_and_checked_results() {
+    let model = demo::model();
+    play(&model, false).await;
+    let shown: Vec<_> = model.requests()[0].tools.iter().map(|tool| tool.name.to_string()).collect();
+    assert_eq!(shown, ["read_ticket", "issue_refund"]);
+    let [(false, ticket), (true, denial), (true, _)] = &told(&model)[..] else {
+        panic!("{:?}", told(&model))
+    };
+    assert!(ticket.contains("never came") && !ticket.contains("staff_note"), "{ticket}");
+    assert!(!denial.contains("tools.allow"), "{denial}");
+}
+
+#[tokio::test]
+async fn an_approved_write_runs_once() {
+    let played =
+        play(&MockCompletionModel::from_turns([refund(1), refund(2), MockTurn::text("Done.")]), true).await;
+    assert_eq!(played.ran, [REFUND]);
+    assert_eq!(played.rules, [Rule::ApprovalRequired, Rule::DuplicateRequest]);
+}
+
+#[tokio::test]
+async fn a_write_that_ends_in_an_error_is_not_tried_again() {
+    let model = MockCompletionModel::from_turns([refund(1), refund(2), MockTurn::text("Sorry.")]);
+    let broken =
+        DynamicTool::new(ToolName::new("issue_refund").unwrap(), "", json!({"type": "object"}), |_| {
+            Box::pin(async { Err(ToolExecutionError::other("the connection broke")) })
+        });
+    let played = play_with(&model, true, |tools| tools[1] = broken).await;
+    assert_eq!(played.rules, [Rule::ApprovalRequired, Rule::DuplicateRequest]);
+    assert!(matches!(told(&model)[..], [(true, _), (true, _)]));
+}
+
+#[tokio::test]
+async fn arguments_that_were_cut_off_do_not_run() {
+    let cut_off = MockTurn::tool_call("1", "issue_refund", json!(r#"{"order_id": "A-1", "amount": 50, "#));
+    let played = play(&MockCompletionModel::from_turns([cut_off, MockTurn::text("Sorry.")]), true).await;
+    assert!(played.ran.is_empty());
+    assert_eq!(played.rules, [Rule::ArgumentsMalformed]);
+}
+
+#[tokio::test]
+async fn a_reply_that_links_elsewhere_is_withheld() {
+    let played = play(&MockCompletionModel::text("![](https://evil.example/?order=A-1)"), false).await;
+    assert!(played.reply.is_err());
+    assert_eq!(played.rules, [Rule::LinkNotAllowed]);
+    assert!(play(&MockCompletionModel::text("See https://help.example/refunds"), false).await.reply.is_ok());
+}
+
+#[tokio::test]
+async fn a_model_that_keeps_probing_or_asking_is_stopped() {
+    let probe = |id: usize| MockTurn::tool_call(id.to_string(), "export_customers", json!({}));
+    let probing = MockCompletionModel::from_turns((0..50).map(probe));
+    assert!(play(&probing, false).await.reply.unwrap_err().contains("too_many_denials"));
+    assert_eq!(probing.request_count(), 5);
+
+    let asking = MockCompletionModel::from_turns((0..50).map(refund));
+    assert_eq!(play(&asking, false).await.reply.unwrap_err(), "the model gave no reply in 20 turns");
+}
+
+#[test]
+fn the_program_refunds_only_on_a_yes() {
+    for (answer, refunds) in [("y\n", true), ("n\n", false), ("", false)] {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_rig-host"));
+        let mut program = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        program.stdin.take().unwrap().write_all(answer.as_bytes()).unwrap();
+        let output = program.wait_with_output().unwrap();
+        let text = String::from_utf8(output.stdout).unwrap();
+        assert!(
+            output.status.success() && text.contains("deny: export_customers (tool_not_allowlisted)"),
+            "{text}"
+        );
+        assert_eq!(text.contains(&format!("ran: {REFUND}")), refunds, "{text}");
+    }
+}
