@@ -44,6 +44,7 @@ mod secrets;
 mod secrets_property;
 mod shell;
 mod support;
+mod threat_model;
 
 use proptest::test_runner::{Config, RngSeed};
 
