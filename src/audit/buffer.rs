@@ -68,17 +68,14 @@ impl Buffer {
     /// Starts an event. The caller has checked for room, or the event is one that must not be lost.
     #[inline]
     pub fn record(&mut self, chain: usize, time: Timestamp, event: &'static str) -> Entry<'_> {
-        if self.chains.get(chain).is_some_and(|chain| chain.unlogged > 0) {
-            self.record_unlogged(chain, time);
+        if self.chains.get(chain).is_some_and(|chain| chain.unlogged > 0 || chain.end == End::Finished) {
+            self.catch_up(chain, time);
         }
         self.begin(chain, time, event)
     }
 
-    #[inline]
+    #[inline(always)]
     fn begin(&mut self, chain: usize, time: Timestamp, event: &'static str) -> Entry<'_> {
-        if let Some(chain) = self.chains.get_mut(chain).filter(|chain| chain.end == End::Finished) {
-            chain.end = End::Reopened;
-        }
         self.reserve();
         self.pending.begin(chain, time, event);
         self.entry()
@@ -96,9 +93,14 @@ impl Buffer {
         self.entry()
     }
 
+    /// Readies a chain for another event: reopens it if it has ended, and logs the denials that it has counted.
     #[cold]
-    fn record_unlogged(&mut self, chain: usize, time: Timestamp) {
-        let count = self.chains.get_mut(chain).map_or(0, |chain| std::mem::take(&mut chain.unlogged));
+    fn catch_up(&mut self, chain: usize, time: Timestamp) {
+        let Some(behind) = self.chains.get_mut(chain) else { return };
+        if behind.end == End::Finished {
+            behind.end = End::Reopened;
+        }
+        let count = std::mem::take(&mut behind.unlogged);
         if count > 0 {
             let mut entry = self.begin(chain, time, "policy_decision");
             entry.word("verdict", "deny").word("rule", Rule::AuditBacklog.as_str()).number("count", count);
@@ -115,7 +117,9 @@ impl Buffer {
             return None;
         }
         for chain in 0..self.chains.len() {
-            self.record_unlogged(chain, now);
+            if self.chains.get(chain).is_some_and(|chain| chain.unlogged > 0) {
+                self.catch_up(chain, now);
+            }
             if self.chains.get(chain).is_some_and(|chain| chain.end == End::Reopened) {
                 self.record_end(chain, now).flag("again", true);
             }

@@ -123,7 +123,7 @@ impl Entry<'_> {
     }
 
     /// A payload: whole as `name`, or as `name_digest`.
-    #[inline]
+    #[inline(always)]
     pub fn payload(&mut self, name: &'static str, json: &Json) -> &mut Self {
         if self.is_full() {
             self.push(name, Field::Json(json.clone()), json.size())

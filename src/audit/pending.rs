@@ -52,9 +52,7 @@ impl Pending {
 
     #[inline]
     pub fn begin(&mut self, chain: usize, time: Timestamp, event: &'static str) {
-        if self.items.is_empty() {
-            self.items = Vec::with_capacity(ITEMS_PER_STEP);
-        }
+        self.items.reserve(if self.items.is_empty() { ITEMS_PER_STEP } else { 1 });
         self.push(Item::Begin { chain, time, event }, 0);
     }
 

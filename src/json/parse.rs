@@ -21,7 +21,7 @@ pub(super) struct Parsed {
 }
 
 /// Parses a source whose size the caller has checked.
-#[inline]
+#[inline(always)]
 pub(super) fn parse(source: &str, max_depth: usize) -> Result<Parsed, JsonError> {
     // Decoded strings follow the source. A long one gets room for them now, to spare it a second copy.
     let has_escapes = source.len() > SHORT_BYTES && memchr::memchr(b'\\', source.as_bytes()).is_some();
@@ -53,6 +53,7 @@ struct Parser<'a> {
 }
 
 impl<'a> Parser<'a> {
+    #[inline(always)]
     fn document(&mut self, max_depth: usize) -> Result<(), Flaw> {
         self.value(max_depth)?;
         self.peek().map_or(Ok(()), |_| Err(Flaw::TrailingText))
@@ -83,7 +84,8 @@ impl<'a> Parser<'a> {
 
     #[inline(always)]
     fn eat(&mut self, byte: u8) -> bool {
-        let found = self.peek() == Some(byte);
+        // Models seldom write spaces.
+        let found = self.source.as_bytes().get(self.at) == Some(&byte) || self.peek() == Some(byte);
         if found {
             self.advance(1);
         }

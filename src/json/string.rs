@@ -19,7 +19,7 @@ pub(super) fn plain_run(bytes: &[u8]) -> usize {
             return plain_run_by_blocks(bytes);
         }
     }
-    run.wrapping_add(tail.iter().take_while(|&&byte| !is_special(byte)).count())
+    run.wrapping_add(tail.iter().position(|&byte| is_special(byte)).unwrap_or(tail.len()))
 }
 
 /// For a run whose first block is plain. A whole block is tested without a branch, so in vector instructions.

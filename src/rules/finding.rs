@@ -20,11 +20,13 @@ pub(crate) struct Finding {
 
 impl Finding {
     /// A finding that is enforced in every mode.
+    #[cold]
     pub fn new(rule: Rule, key: impl Into<String>, detail: impl Into<String>) -> Self {
         Self { rule, key: key.into(), detail: detail.into(), argument: None, value: None, observable: false }
     }
 
     /// A finding that observe mode logs and lets through.
+    #[cold]
     pub fn observable(rule: Rule, key: impl Into<String>, detail: impl Into<String>) -> Self {
         Self { observable: true, ..Self::new(rule, key, detail) }
     }

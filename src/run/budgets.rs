@@ -8,12 +8,13 @@ use super::decide::{Decision, Ruling};
 use super::services::SharedLedger;
 use super::tree::Live;
 use crate::digest::Fingerprint;
-use crate::json::Decimal;
+use crate::ids::ToolName;
+use crate::json::{Decimal, Value};
 use crate::manifest::policy::{Per, Quota, Then};
 use crate::rule::Rule;
 use crate::rules::call::amount;
 use crate::rules::finding::{Finding, Findings};
-use crate::state::{Call, Ledger, LedgerEntry, MAX_TOOLS, Member, Sums};
+use crate::state::{Call, Charges, Ledger, LedgerEntry, MAX_TOOLS, Member, State, Sums};
 use crate::timestamp::Timestamp;
 
 impl Ruling<'_> {
@@ -34,6 +35,74 @@ impl Ruling<'_> {
     fn cost<'a>(&'a self, estimate: Option<&'a Decimal>) -> Option<&'a Decimal> {
         self.rule().and_then(|rule| rule.cost.as_ref()).max(estimate)
     }
+
+    fn check_limits(
+        &self,
+        tool: &ToolName,
+        estimate: Option<&Decimal>,
+        member: &Member,
+        findings: &mut Findings,
+    ) {
+        let limits = &self.level.policy().limits;
+        if let Some(max) = limits.max_tool_calls.filter(|max| member.calls >= *max) {
+            let detail = format!("all {max} calls have been used");
+            findings.add(Finding::observable(Rule::CallBudgetExhausted, "limits.max_tool_calls", detail));
+        }
+        if let Some(max) = limits.max_retries_per_tool.filter(|max| member.retries(tool) >= Some(*max)) {
+            let detail =
+                format!("the tool's last call did not succeed, and all {max} retries have been used");
+            findings.add(Finding::observable(
+                Rule::RetryBudgetExhausted,
+                "limits.max_retries_per_tool",
+                detail,
+            ));
+        }
+        let Some(max) = &limits.max_spend else { return };
+        match self.cost(estimate) {
+            None => {
+                let detail = "the tool's rule has no `cost`, and the host gave no estimate";
+                findings.add(Finding::observable(Rule::CostUnknown, "limits.max_spend", detail));
+            }
+            Some(cost) if member.spend.plus(cost) > *max => {
+                let detail = format!("{} of {max} is spent, and the call costs {cost}", member.spend);
+                findings.add(Finding::observable(Rule::SpendBudgetExhausted, "limits.max_spend", detail));
+            }
+            Some(_) => {}
+        }
+    }
+
+    #[inline(never)]
+    fn check_quotas(
+        &mut self,
+        args: Value<'_>,
+        member: &mut Member,
+        ledgers: &mut [MutexGuard<'_, Ledger>],
+        now: Timestamp,
+        findings: &mut Findings,
+    ) {
+        let mut holds = Vec::new();
+        for (index, quota) in self.quotas() {
+            let so_far = match self.shared(quota) {
+                Some((key, window)) => {
+                    let ledger = ledgers.iter_mut().find(|ledger| ledger.key == key);
+                    ledger.map_or_else(
+                        || quota.max.plus(&Decimal::ONE),
+                        |ledger| ledger.total(quota, window, now),
+                    )
+                }
+                None => member.total(index, quota).clone(),
+            };
+            if so_far.plus(&amount(quota, args).unwrap_or_default()) > quota.max {
+                let detail =
+                    format!("the call would take the total from {so_far} to more than {}", quota.max);
+                match quota.then {
+                    Then::Deny => findings.add(Finding::observable(Rule::QuotaExceeded, &quota.key, detail)),
+                    Then::Hold => holds.push(Finding::new(Rule::QuotaExceeded, &quota.key, detail)),
+                }
+            }
+        }
+        self.holds.reasons.append(&mut holds);
+    }
 }
 
 impl Live {
@@ -48,13 +117,9 @@ impl Live {
     }
 }
 
-impl Decision<'_> {
+impl Decision<'_, '_> {
     /// The ledgers that this call counts toward, in the one order in which every run locks them.
-    #[inline]
     pub fn ledgers(&self, live: &Live) -> Vec<SharedLedger> {
-        if live.ledgers.is_empty() {
-            return Vec::new();
-        }
         let shared = self
             .rulings
             .iter()
@@ -85,67 +150,13 @@ impl Decision<'_> {
             ));
         }
 
-        for index in 0..self.rulings.len() {
-            let Some(ruling) = self.rulings.get(index) else { continue };
+        for ruling in self.rulings.iter_mut() {
             let Some(member) = live.state.members.get_mut(ruling.level.member) else { continue };
             findings.observing = ruling.level.policy().observe.is_some();
-            self.check_limits(ruling, member, findings);
-
-            let mut holds = Vec::new();
-            for (index, quota) in ruling.quotas() {
-                let so_far = match ruling.shared(quota) {
-                    Some((key, window)) => {
-                        let ledger = ledgers.iter_mut().find(|ledger| ledger.key == key);
-                        ledger.map_or_else(
-                            || quota.max.plus(&Decimal::ONE),
-                            |ledger| ledger.total(quota, window, now),
-                        )
-                    }
-                    None => member.total(index, quota).clone(),
-                };
-                if so_far.plus(&amount(quota, self.args.value()).unwrap_or_default()) > quota.max {
-                    let detail =
-                        format!("the call would take the total from {so_far} to more than {}", quota.max);
-                    match quota.then {
-                        Then::Deny => {
-                            findings.add(Finding::observable(Rule::QuotaExceeded, &quota.key, detail))
-                        }
-                        Then::Hold => holds.push(Finding::new(Rule::QuotaExceeded, &quota.key, detail)),
-                    }
-                }
+            ruling.check_limits(self.tool, self.call.cost.as_ref(), member, findings);
+            if !ruling.plan.quotas.is_empty() {
+                ruling.check_quotas(self.args.value(), member, ledgers, now, findings);
             }
-            if let Some(ruling) = self.rulings.get_mut(index).filter(|_| !holds.is_empty()) {
-                ruling.holds.reasons.append(&mut holds);
-            }
-        }
-    }
-
-    fn check_limits(&self, ruling: &Ruling<'_>, member: &Member, findings: &mut Findings) {
-        let limits = &ruling.level.policy().limits;
-        if let Some(max) = limits.max_tool_calls.filter(|max| member.calls >= *max) {
-            let detail = format!("all {max} calls have been used");
-            findings.add(Finding::observable(Rule::CallBudgetExhausted, "limits.max_tool_calls", detail));
-        }
-        if let Some(max) = limits.max_retries_per_tool.filter(|max| member.retries(self.tool) >= Some(*max)) {
-            let detail =
-                format!("the tool's last call did not succeed, and all {max} retries have been used");
-            findings.add(Finding::observable(
-                Rule::RetryBudgetExhausted,
-                "limits.max_retries_per_tool",
-                detail,
-            ));
-        }
-        let Some(max) = &limits.max_spend else { return };
-        match ruling.cost(self.call.cost.as_ref()) {
-            None => {
-                let detail = "the tool's rule has no `cost`, and the host gave no estimate";
-                findings.add(Finding::observable(Rule::CostUnknown, "limits.max_spend", detail));
-            }
-            Some(cost) if member.spend.plus(cost) > *max => {
-                let detail = format!("{} of {max} is spent, and the call costs {cost}", member.spend);
-                findings.add(Finding::observable(Rule::SpendBudgetExhausted, "limits.max_spend", detail));
-            }
-            Some(_) => {}
         }
     }
 
@@ -154,49 +165,52 @@ impl Decision<'_> {
         &self,
         live: &mut Live,
         ledgers: &mut [MutexGuard<'_, Ledger>],
-        idempotency_key: Option<String>,
+        idempotency_key: Option<&str>,
         expires: Timestamp,
     ) -> Option<&Decimal> {
-        let args = self.args.value();
-        let mut sums = Sums::new();
-        for ruling in &self.rulings {
-            for (_, quota) in ruling.quotas() {
-                sums.extend(quota.sum.clone().zip(amount(quota, args)));
+        let (state, estimate) = (&mut live.state, self.call.cost.as_ref());
+        let is_metered =
+            |ruling: &Ruling<'_>| !ruling.plan.quotas.is_empty() || ruling.cost(estimate).is_some();
+        let charges = (idempotency_key.is_some() || self.rulings.iter().any(is_metered))
+            .then(|| self.charge_amounts(state, ledgers, idempotency_key));
+        let no_sums = Sums::new();
+        let sums = charges.as_ref().map_or(&no_sums, |charges| &charges.sums);
+        for ruling in self.rulings.iter() {
+            if let Some(member) = state.members.get_mut(ruling.level.member) {
+                member.count_call(self.tool, sums);
             }
         }
-        let mut costs = Vec::new();
-        for ruling in &self.rulings {
-            let Some(member) = live.state.members.get_mut(ruling.level.member) else { continue };
-            let amounts = ruling.quotas().filter_map(|(index, quota)| Some((index, amount(quota, args)?)));
-            member.charge(self.tool, &sums, amounts);
+        let (member, tool) = (self.handle.own.member, self.tool.clone());
+        let call = Call { member, tool, open: true, allowed: state.now, expires, turn: state.turn, charges };
+        state.unsettled.insert(self.id, call);
+        self.rulings.last()?.cost(estimate)
+    }
+
+    /// Charges costs and quotas, and gives what a failure would have to give back.
+    #[inline(never)]
+    fn charge_amounts(
+        &self,
+        state: &mut State,
+        ledgers: &mut [MutexGuard<'_, Ledger>],
+        idempotency_key: Option<&str>,
+    ) -> Box<Charges> {
+        let (mut costs, mut sums) = (Vec::new(), Sums::new());
+        for ruling in self.rulings.iter() {
+            let Some(member) = state.members.get_mut(ruling.level.member) else { continue };
+            for (index, quota) in ruling.quotas() {
+                let Some(amount) = amount(quota, self.args.value()) else { continue };
+                member.add_to_total(index, &amount);
+                sums.extend(quota.sum.clone().map(|name| (name, amount)));
+            }
             if let Some(cost) = ruling.cost(self.call.cost.as_ref()).filter(|cost| **cost != Decimal::ZERO) {
                 member.spend = member.spend.plus(cost);
                 costs.push((ruling.level.member, cost.clone()));
             }
         }
-        let (state, run) = (&mut live.state, self.handle.instance);
         for ledger in ledgers {
-            ledger.charge(LedgerEntry {
-                time: state.now,
-                run,
-                call: self.id,
-                tool: self.tool.clone(),
-                sums: sums.clone(),
-            });
+            let (run, tool) = (self.handle.instance, self.tool.clone());
+            ledger.charge(LedgerEntry { time: state.now, run, call: self.id, tool, sums: sums.clone() });
         }
-        let (member, tool) = (self.handle.own.member, self.tool.clone());
-        let call = Call {
-            member,
-            tool,
-            open: true,
-            allowed: state.now,
-            expires,
-            turn: state.turn,
-            costs,
-            sums,
-            idempotency_key,
-        };
-        state.unsettled.insert(self.id, call);
-        self.rulings.last()?.cost(self.call.cost.as_ref())
+        Box::new(Charges { costs, sums, idempotency_key: idempotency_key.map(str::to_owned) })
     }
 }

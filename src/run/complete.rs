@@ -172,7 +172,7 @@ impl Permit {
                 let values =
                     vouched(&handle.scope(level, &live.state, tool, None, &search), source, redacted.value());
                 // A secret may have been registered since the call was allowed.
-                let args = args.get_or_insert_with(|| live.secrets.redact_json(&self.grant.args));
+                let args = args.get_or_insert_with(|| live.secrets.redact_json(&self.args));
                 live.state.provenance.record_voucher(level.member, source, values, args);
             }
         }

@@ -18,7 +18,7 @@ impl Run {
     /// # Errors
     /// On a child, since what a parent tells it is not a prompt; and if the message cannot be logged.
     pub fn user_message(&self, text: &str, now: impl Into<Timestamp>) -> Result<(), Error> {
-        if !self.0.ancestors.is_empty() {
+        if !self.0.ancestors().is_empty() {
             return Err(Error::state(
                 "only the root run takes the user's messages; log a child's task as its `intent`",
             ));

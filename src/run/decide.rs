@@ -9,7 +9,7 @@ use super::Run;
 use super::answers::presented;
 use super::call::{ToolCall, Verdict};
 use super::hold::Approved;
-use super::permit::{Grant, Permit};
+use super::permit::{Extras, Grant, Permit};
 use super::stage::conceal;
 use super::tree::{Handle, Level, Live};
 use crate::approval::ApprovalRequest;
@@ -47,18 +47,18 @@ impl Ruling<'_> {
 }
 
 /// A call that has passed the Tool and Arguments stages.
-pub(super) struct Decision<'a> {
+pub(super) struct Decision<'a, 'r> {
     pub handle: &'a Handle,
     pub id: CallId,
     pub tool: &'a ToolName,
     pub args: &'a Json,
     pub call: &'a ToolCall<'a>,
     /// From the root down.
-    pub rulings: SmallVec<[Ruling<'a>; 1]>,
+    pub rulings: &'r mut [Ruling<'a>],
     payload: OnceCell<Digest>,
 }
 
-impl Decision<'_> {
+impl Decision<'_, '_> {
     pub fn payload(&self) -> Digest {
         *self.payload.get_or_init(|| self.args.digest())
     }
@@ -75,11 +75,11 @@ impl Run {
     /// A hold or a denial charges no budget and spends no approval. An allow does both, records the call
     /// against repeats and logs it, as one step.
     pub fn check_tool(&self, call: ToolCall<'_>, now: impl Into<Timestamp>) -> Verdict {
-        self.decide_and_log(&call, now.into())
+        self.decide_and_log(call, now.into())
     }
 
     /// Not generic, so that it is compiled once, here, together with all that it calls.
-    fn decide_and_log(&self, call: &ToolCall<'_>, now: Timestamp) -> Verdict {
+    fn decide_and_log(&self, call: ToolCall<'_>, now: Timestamp) -> Verdict {
         let (handle, member) = (&*self.0, self.0.own.member);
         let tool = ToolName::new(call.tool).ok();
         let mut guard = handle.enter(now);
@@ -93,8 +93,11 @@ impl Run {
         if logged {
             call.describe(&mut record_call(live, member, "tool_request", id, tool.as_ref(), call.tool));
         }
-        match decide(handle, live, id, tool.as_ref(), call, &mut findings) {
-            Ok(Passed::Allowed(grant)) => Verdict::Allow(Permit::new(self.clone(), grant)),
+        match decide(handle, live, id, tool.as_ref(), &call, &mut findings) {
+            Ok(Passed::Allowed(grant)) => {
+                // Only a call with well-formed arguments is allowed.
+                Verdict::Allow(Permit::new(self.clone(), grant, call.args.unwrap_or_else(|_| Json::null())))
+            }
             Ok(Passed::Held(request)) => Verdict::Hold(request),
             Err(finding) => {
                 let denial = live.deny(&finding);
@@ -149,7 +152,7 @@ fn decide(
     let no_name = || Finding::new(Rule::ToolNotAllowlisted, "tools.allow", "no tool can have that name");
     let tool = tool.ok_or_else(no_name)?;
     live.check_tool_revoked(tool.as_str(), findings);
-    let mut rulings = SmallVec::new();
+    let mut rulings = SmallVec::<[_; 1]>::new();
     for level in handle.levels() {
         let policy = level.policy();
         let plan = policy.tools.plan(tool.as_str(), &policy.quotas);
@@ -164,7 +167,8 @@ fn decide(
 
     // Arguments
     let args = call.args.as_ref().map_err(|cause| Finding::new(Rule::ArgumentsMalformed, "", cause))?;
-    let mut decision = Decision { handle, id, tool, args, call, rulings, payload: OnceCell::new() };
+    let mut decision =
+        Decision { handle, id, tool, args, call, rulings: &mut rulings, payload: OnceCell::new() };
     decision.check_arguments(live, findings);
     findings.stop()?;
 
@@ -172,7 +176,7 @@ fn decide(
     let repeat = decision.check_repeats(live)?;
 
     // Budgets. The shared ledgers stay locked until the call is charged.
-    let shared = decision.ledgers(live);
+    let shared = if live.ledgers.is_empty() { Vec::new() } else { decision.ledgers(live) };
     let mut ledgers = Vec::new();
     shared.iter().for_each(|ledger| ledgers.push(ledger.lock()));
     decision.check_budgets(live, &mut ledgers, findings);
@@ -186,7 +190,7 @@ fn decide(
 
     let idempotency_key = repeat.map(|repeat| repeat.record(&mut live.state));
     let expires = decision.credential_expiry(live);
-    let cost = decision.charge(live, &mut ledgers, idempotency_key.clone(), expires);
+    let cost = decision.charge(live, &mut ledgers, idempotency_key.as_deref(), expires);
     decision.remember(live);
     let grant = decision.grant(live, approved.as_deref(), idempotency_key, expires, findings);
     let ttl = expires.unix_millis().saturating_sub(grant.issued.unix_millis());
@@ -200,10 +204,10 @@ fn decide(
     Ok(Passed::Allowed(grant))
 }
 
-impl Decision<'_> {
+impl Decision<'_, '_> {
     fn check_arguments(&mut self, live: &Live, findings: &mut Findings) {
         let search = Search::default();
-        for ruling in &mut self.rulings {
+        for ruling in self.rulings.iter_mut() {
             let scope = self.handle.scope(
                 ruling.level,
                 &live.state,
@@ -277,8 +281,11 @@ impl Decision<'_> {
         if let Some(member) = live.state.members.get_mut(self.handle.own.member) {
             member.credentials_until = member.credentials_until.max(expires);
         }
-        let approvers = approved.map(|approved| approved.approvers.clone()).unwrap_or_default();
-        let extras = Grant::extras(idempotency_key, approvers, live.observed(findings));
-        Grant { call: self.id, tool: self.tool.clone(), args: self.args.clone(), issued, expires, extras }
+        let is_ordinary = idempotency_key.is_none() && approved.is_none() && findings.observed.is_none();
+        let extras = (!is_ordinary).then(|| {
+            let approvers = approved.map(|approved| approved.approvers.clone()).unwrap_or_default();
+            Box::new(Extras { idempotency_key, approvers, observed: live.observed(findings) })
+        });
+        Grant { call: self.id, tool: self.tool.clone(), issued, expires, extras }
     }
 }

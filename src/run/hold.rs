@@ -49,8 +49,9 @@ impl Ruling<'_> {
     }
 }
 
-impl Decision<'_> {
+impl Decision<'_, '_> {
     /// Spends the call's requests if it may go ahead. Nothing after this can refuse it.
+    #[inline]
     pub fn check_approval(&self, live: &mut Live) -> Result<Cleared, Box<Finding>> {
         if self.call.approvals.is_empty()
             && live.state.requests.len() == 0
@@ -58,6 +59,10 @@ impl Decision<'_> {
         {
             return Ok(Ok(None));
         }
+        self.weigh_approvals(live)
+    }
+
+    fn weigh_approvals(&self, live: &mut Live) -> Result<Cleared, Box<Finding>> {
         let facts = self.ruled_facts()?;
         let call = CallBinding {
             manifest: self.handle.own.policy().digest,

@@ -59,7 +59,7 @@ impl Run {
         let (handle, policy) = (&*self.0, self.0.own.policy());
         let vars = live.state.members.get(handle.own.member).and_then(|member| member.vars.clone());
         let parent_chain = handle
-            .ancestors
+            .ancestors()
             .last()
             .and_then(|parent| live.log.chains.get(parent.member))
             .map(|chain| chain.id.clone());
@@ -68,7 +68,7 @@ impl Run {
         entry.number("version", audit::VERSION);
         entry.text("tenant", handle.subject.tenant().as_str()).text("user", handle.subject.user().as_str());
         entry
-            .optional("parent", handle.ancestors.last().map(|parent| &parent.id))
+            .optional("parent", handle.ancestors().last().map(|parent| &parent.id))
             .optional("parent_chain", parent_chain);
         entry
             .policy(policy)
@@ -92,7 +92,7 @@ impl Run {
         let live = &mut *guard;
         let mut findings = Findings::default();
         handle.check_run(live, None, &mut findings);
-        if handle.ancestors.len() >= MAX_DEPTH || live.state.members.len() >= MAX_MEMBERS {
+        if handle.ancestors().len() >= MAX_DEPTH || live.state.members.len() >= MAX_MEMBERS {
             return Err(Error::state(format!(
                 "a tree has at most {MAX_DEPTH} levels of children and {MAX_MEMBERS} runs"
             )));

@@ -16,7 +16,6 @@ use crate::timestamp::Timestamp;
 pub(super) struct Grant {
     pub call: CallId,
     pub tool: ToolName,
-    pub args: Json,
     pub issued: Timestamp,
     /// When its credential expires.
     pub expires: Timestamp,
@@ -25,21 +24,12 @@ pub(super) struct Grant {
 
 /// What an ordinary read does without.
 pub(super) struct Extras {
-    idempotency_key: Option<String>,
-    approvers: Vec<UserId>,
-    observed: Option<Reason>,
+    pub idempotency_key: Option<String>,
+    pub approvers: Vec<UserId>,
+    pub observed: Option<Reason>,
 }
 
 impl Grant {
-    pub fn extras(
-        idempotency_key: Option<String>,
-        approvers: Vec<UserId>,
-        observed: Option<Reason>,
-    ) -> Option<Box<Extras>> {
-        let any = idempotency_key.is_some() || !approvers.is_empty() || observed.is_some();
-        any.then(|| Box::new(Extras { idempotency_key, approvers, observed }))
-    }
-
     pub fn idempotency_key(&self) -> Option<&str> {
         self.extras.as_ref()?.idempotency_key.as_deref()
     }
@@ -57,14 +47,15 @@ impl Grant {
 pub struct Permit {
     pub(super) run: Run,
     pub(super) grant: Grant,
+    pub(super) args: Json,
     /// The bytes of the result that have been metered.
     pub(super) metered: u64,
     pub(super) completed: bool,
 }
 
 impl Permit {
-    pub(super) fn new(run: Run, grant: Grant) -> Self {
-        Self { run, grant, metered: 0, completed: false }
+    pub(super) fn new(run: Run, grant: Grant, args: Json) -> Self {
+        Self { run, grant, args, metered: 0, completed: false }
     }
 
     /// The call's number in the log. An unknown call is settled by it.
@@ -86,7 +77,7 @@ impl Permit {
         let live = self.run.0.tree.lock();
         let mut findings = Findings::default();
         self.check_usable(&live, &mut findings);
-        findings.stop().map(|()| &self.grant.args).map_err(|finding| live.explain(&finding))
+        findings.stop().map(|()| &self.args).map_err(|finding| live.explain(&finding))
     }
 
     /// For a declared write, the key under which its executor can recognise a repeat.
@@ -122,7 +113,7 @@ impl Permit {
             tool: self.grant.tool.clone(),
             subject: handle.subject.clone(),
             run: handle.own.id.clone(),
-            ancestors: handle.ancestors.iter().map(|level| level.id.clone()).collect(),
+            ancestors: handle.ancestors().iter().map(|level| level.id.clone()).collect(),
             instance: handle.instance,
             call: self.grant.call,
             manifest: handle.own.policy().digest,

@@ -32,7 +32,7 @@ pub(super) fn call_fingerprint(tool: &ToolName, payload: Digest) -> Fingerprint 
     Digest::of_fields("call", &[lower(tool.as_str()).as_bytes(), &payload.0]).short()
 }
 
-impl Decision<'_> {
+impl Decision<'_, '_> {
     /// `None` for a tool that is not a declared write.
     #[inline]
     pub fn check_repeats(&self, live: &Live) -> Result<Option<Claim>, Box<Finding>> {

@@ -82,7 +82,7 @@ impl Run {
             .map(|(id, call)| UnknownCall {
                 id,
                 tool: call.tool.clone(),
-                idempotency_key: call.idempotency_key.clone(),
+                idempotency_key: call.idempotency_key().map(str::to_owned),
                 credential_expires_at: call.expires,
             })
             .collect()

@@ -8,6 +8,7 @@ use crate::names::lower;
 use crate::revocation::is_stale;
 use crate::rule::Rule;
 use crate::rules::finding::{Finding, Findings};
+use crate::state::Member;
 use crate::text::Secrets;
 use crate::timestamp::Timestamp;
 
@@ -60,11 +61,22 @@ impl Live {
     }
 
     /// What observe mode let through.
+    #[inline]
     pub fn observed(&self, findings: &Findings) -> Option<Reason> {
         findings.observed.as_ref().map(|finding| self.explain(finding).reason().clone())
     }
 }
 
+#[cold]
+fn ended(member: &Member) -> Finding {
+    if member.killed {
+        Finding::new(Rule::RunKilled, "", format!("a revocation has killed run {}", member.id))
+    } else {
+        Finding::new(Rule::RunClosed, "", format!("run {} has finished", member.id))
+    }
+}
+
+#[cold]
 fn backlog() -> Finding {
     let detail = "the log's buffer is full: store its events and acknowledge them";
     Finding::new(Rule::AuditBacklog, "audit.max_buffered_events", detail)
@@ -99,16 +111,11 @@ impl Handle {
     }
 
     /// The rules that need no time: those that also stop a permit which is already open.
+    #[inline]
     pub fn check_alive(&self, live: &Live, tool: Option<&ToolName>, findings: &mut Findings) {
         for member in self.levels().filter_map(|level| live.state.members.get(level.member)) {
-            if member.killed {
-                findings.add(Finding::new(
-                    Rule::RunKilled,
-                    "",
-                    format!("a revocation has killed run {}", member.id),
-                ));
-            } else if member.finished {
-                findings.add(Finding::new(Rule::RunClosed, "", format!("run {} has finished", member.id)));
+            if member.killed || member.finished {
+                findings.add(ended(member));
             }
         }
         if let Err(finding) = live.check_attached() {

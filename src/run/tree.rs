@@ -1,6 +1,7 @@
 //! A run and its children: one state behind one lock, and each run's view of it.
 
 use std::collections::BTreeMap;
+use std::slice;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::services::{Services, SharedLedger};
@@ -51,6 +52,7 @@ pub(super) struct Storage {
 }
 
 /// One of the manifests that govern a run: its own, or an ancestor's.
+#[derive(Clone)]
 pub(super) struct Level {
     pub member: usize,
     pub id: RunId,
@@ -66,8 +68,8 @@ pub(super) struct Handle {
     pub instance: Fingerprint,
     /// When the root started.
     pub started: Timestamp,
-    /// From the root down.
-    pub ancestors: Vec<Level>,
+    /// For a child, every level from the root down to its own. Empty for a root.
+    lineage: Box<[Level]>,
     pub own: Level,
 }
 
@@ -169,27 +171,32 @@ impl Handle {
         let mut lineage = Vec::new();
         live.state.for_lineage(member, |index, _| lineage.push(index));
         let levels = lineage.into_iter().rev().map(|index| Level::new(index, live, &tree.services));
-        let mut ancestors = levels.collect::<Option<Vec<_>>>()?;
-        let own = ancestors.pop()?;
-        ancestors.shrink_to_fit();
+        let mut lineage = levels.collect::<Option<Vec<_>>>()?;
+        let own = if lineage.len() == 1 { lineage.pop()? } else { lineage.last()?.clone() };
         let instance = live.state.members.get(member)?.instance;
         Some(Self {
             tree: tree.clone(),
             subject: live.state.subject.clone(),
             instance,
             started: live.state.started,
-            ancestors,
+            lineage: lineage.into(),
             own,
         })
     }
 
     /// From the root down to this run.
-    pub fn levels(&self) -> impl Iterator<Item = &Level> + Clone {
-        self.ancestors.iter().chain([&self.own])
+    #[inline]
+    pub fn levels(&self) -> slice::Iter<'_, Level> {
+        if self.lineage.is_empty() { slice::from_ref(&self.own) } else { &self.lineage }.iter()
+    }
+
+    /// From the root down to this run's parent.
+    pub fn ancestors(&self) -> &[Level] {
+        self.lineage.split_last().map_or(&[], |(_, above)| above)
     }
 
     pub fn root(&self) -> &Level {
-        self.ancestors.first().unwrap_or(&self.own)
+        self.lineage.first().unwrap_or(&self.own)
     }
 
     /// Locks the tree for a step at `now`. Time never runs backwards for a run.

@@ -36,7 +36,7 @@ pub(crate) struct Member {
     /// When the last credential that it could have minted expires.
     pub credentials_until: Timestamp,
     /// By lower-cased name. Spending is kept by tool, not by quota, so that it outlasts a manifest.
-    tools: HashMap<String, ToolUse>,
+    tools: HashMap<String, Box<ToolUse>>,
     /// Each quota's total, by its index. It is worked out from `tools` when it is absent.
     #[serde(skip)]
     totals: BTreeMap<usize, Decimal>,
@@ -135,8 +135,15 @@ impl Member {
         })
     }
 
-    /// Counts an allowed call. `quotas` are those that it counts toward, by index, with its amount for each.
-    pub fn charge(&mut self, tool: &ToolName, sums: &Sums, quotas: impl Iterator<Item = (usize, Decimal)>) {
+    /// Adds to the total of the quota at `index`, for a call that [`Self::count_call`] counts.
+    pub fn add_to_total(&mut self, index: usize, amount: &Decimal) {
+        if let Some(total) = self.totals.get_mut(&index) {
+            *total = total.plus(amount);
+        }
+    }
+
+    /// Counts an allowed call.
+    pub fn count_call(&mut self, tool: &ToolName, sums: &Sums) {
         self.calls = self.calls.saturating_add(1);
         let count = |used: &mut ToolUse| {
             used.run.add(sums);
@@ -145,11 +152,6 @@ impl Member {
         };
         if self.with_tool(tool, count).is_none() {
             count(self.tools.entry(lower(tool.as_str()).into_owned()).or_default());
-        }
-        for (index, amount) in quotas {
-            if let Some(total) = self.totals.get_mut(&index) {
-                *total = total.plus(&amount);
-            }
         }
     }
 

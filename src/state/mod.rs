@@ -85,7 +85,7 @@ impl Repeat {
     }
 }
 
-/// What an allowed call was charged, kept until its outcome is known.
+/// An allowed call, kept until its outcome is known.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Call {
@@ -96,10 +96,25 @@ pub(crate) struct Call {
     /// When its credential expires.
     pub expires: Timestamp,
     pub turn: u64,
-    /// What each run from the root down to `member` has reserved, if not nothing.
+    /// An ordinary read has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub charges: Option<Box<Charges>>,
+}
+
+/// What settling a call may change or give back.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Charges {
+    /// What each run from the root down to the call's own has reserved, if not nothing.
     pub costs: Vec<(usize, Decimal)>,
     pub sums: Sums,
     pub idempotency_key: Option<String>,
+}
+
+impl Call {
+    pub fn idempotency_key(&self) -> Option<&str> {
+        self.charges.as_ref()?.idempotency_key.as_deref()
+    }
 }
 
 impl State {
@@ -159,7 +174,8 @@ impl State {
     /// Replaces what was reserved for an unsettled call with what it really cost.
     pub fn settle_cost(&mut self, id: CallId, cost: &Decimal) {
         let Some(call) = self.unsettled.get_mut(&id) else { return };
-        let (member, reserved) = (call.member, std::mem::take(&mut call.costs));
+        let (member, reserved) =
+            (call.member, std::mem::take(&mut call.charges.get_or_insert_default().costs));
         let mut settled = Vec::new();
         self.for_lineage(member, |index, member| {
             if let Some((_, reserved)) = reserved.iter().find(|(charged, _)| *charged == index) {
@@ -169,7 +185,7 @@ impl State {
             settled.push((index, cost.clone()));
         });
         if let Some(call) = self.unsettled.get_mut(&id) {
-            call.costs = settled;
+            call.charges.get_or_insert_default().costs = settled;
         }
     }
 
@@ -188,12 +204,11 @@ impl State {
         self.for_lineage(call.member, |_, member| {
             member.end_call(&call.tool, id, outcome == Outcome::Succeeded, call.open);
             if outcome == Outcome::Failed {
-                member.refund(&call.tool, &call.sums, same_turn);
+                let sums = call.charges.as_ref().map(|charges| &charges.sums);
+                member.refund(&call.tool, sums.unwrap_or(&Sums::new()), same_turn);
             }
         });
-        if let Some(repeat) =
-            call.idempotency_key.as_ref().and_then(|key| self.repeats.get_mut(&Repeat::key(key)))
-        {
+        if let Some(repeat) = call.idempotency_key().and_then(|key| self.repeats.get_mut(&Repeat::key(key))) {
             repeat.failed = outcome == Outcome::Failed;
         }
         Some(call)
@@ -203,8 +218,8 @@ impl State {
     pub fn redact(&mut self, secrets: &Secrets) {
         self.provenance.redact(secrets);
         // The key then stays used even if its call fails, which errs toward refusing.
-        for call in self.unsettled.values_mut() {
-            call.idempotency_key.take_if(|key| secrets.find(key).is_some());
+        for charges in self.unsettled.values_mut().filter_map(|call| call.charges.as_mut()) {
+            charges.idempotency_key.take_if(|key| secrets.find(key).is_some());
         }
         for member in &mut self.members {
             member.vars = member.vars.as_ref().map(|vars| secrets.redact_json(vars));

@@ -12,11 +12,13 @@ use aho_corasick::{AhoCorasick, MatchKind};
 /// How much of a prefix, up to and including its first `-` or `_`, is compared before the whole.
 const TAIL: usize = 3;
 
+const HASH_BITS: u32 = 11;
+
 pub(super) struct Prefixes<T> {
     /// Those that begin earliest come first, and among them the longest.
     joined: Vec<Joined<T>>,
-    /// The tail of each of `joined`, as a number.
-    tails: Vec<u32>,
+    /// For each value of [`hash`], whether some tail has it.
+    tails: [bool; 1 << HASH_BITS],
     searcher: AhoCorasick,
     others: Vec<T>,
 }
@@ -25,6 +27,7 @@ struct Joined<T> {
     prefix: &'static [u8],
     /// Where its first `-` or `_` is.
     joint: usize,
+    tail: u32,
     value: T,
 }
 
@@ -33,12 +36,17 @@ fn tail_at(text: &[u8], joint: usize) -> Option<u32> {
     Some(u32::from_le_bytes([a, b, c, 0]))
 }
 
+fn hash(tail: u32) -> usize {
+    (tail.wrapping_mul(0x9E37_79B1) >> (u32::BITS - HASH_BITS)) as usize
+}
+
 impl<T> Prefixes<T> {
     pub fn new(rows: impl Iterator<Item = (&'static str, T)>) -> Option<Self> {
         let (mut joined, mut patterns, mut others) = (Vec::new(), Vec::new(), Vec::new());
         for (prefix, value) in rows.map(|(prefix, value)| (prefix.as_bytes(), value)) {
-            match memchr::memchr2(b'-', b'_', prefix).filter(|joint| tail_at(prefix, *joint).is_some()) {
-                Some(joint) => joined.push(Joined { prefix, joint, value }),
+            match memchr::memchr2(b'-', b'_', prefix).and_then(|joint| Some((joint, tail_at(prefix, joint)?)))
+            {
+                Some((joint, tail)) => joined.push(Joined { prefix, joint, tail, value }),
                 None => {
                     patterns.push(prefix);
                     others.push(value);
@@ -46,7 +54,10 @@ impl<T> Prefixes<T> {
             }
         }
         joined.sort_by_key(|row| Reverse((row.joint, row.prefix.len())));
-        let tails = joined.iter().map(|row| tail_at(row.prefix, row.joint)).collect::<Option<_>>()?;
+        let mut tails = [false; 1 << HASH_BITS];
+        for row in &joined {
+            *tails.get_mut(hash(row.tail))? = true;
+        }
         let searcher = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(patterns).ok()?;
         Some(Self { joined, tails, searcher, others })
     }
@@ -56,8 +67,11 @@ impl<T> Prefixes<T> {
     pub fn search(&self, text: &[u8], mut visit: impl FnMut(Range<usize>, &T) -> Option<usize>) {
         let mut from = 0;
         for joint in memchr::memchr2_iter(b'-', b'_', text) {
-            let Some(tail) = tail_at(text, joint).filter(|tail| self.tails.contains(tail)) else { continue };
-            for (row, _) in self.joined.iter().zip(&self.tails).filter(|(_, other)| **other == tail) {
+            let Some(tail) = tail_at(text, joint).filter(|tail| self.tails.get(hash(*tail)) == Some(&true))
+            else {
+                continue;
+            };
+            for row in self.joined.iter().filter(|row| row.tail == tail) {
                 let Some(start) = joint.checked_sub(row.joint).filter(|start| *start >= from) else {
                     continue;
                 };

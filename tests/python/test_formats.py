@@ -115,7 +115,7 @@ class Formats(unittest.TestCase):
         payload = sha256('{"amount":49.9,"order":"A-1"}')
         call = labelled("call", "issue_refund", payload)[:16]
         key = labelled("idempotency", INSTANCE, call, bytes(8))[:16].hex()
-        self.assertIn(key, [call["idempotency_key"] for call in state["unsettled"].values()])
+        self.assertIn(key, [call["charges"]["idempotency_key"] for call in state["unsettled"].values()])
         self.assertEqual(
             state["repeats"][labelled("repeat", key)[:16].hex()], {"call": call.hex(), "failed": False}
         )

@@ -3,6 +3,7 @@
 use crate::json::{Value, ValueKind};
 use crate::manifest::constraint::{Check, Type};
 
+#[inline]
 pub(super) fn has_type(value: Value<'_>, wanted: Type) -> bool {
     match wanted {
         Type::String => value.kind() == ValueKind::String,

@@ -74,12 +74,14 @@ impl<'a, 'r> Judge<'a, 'r> {
             let place = Place::Member(place, name);
             let value = object.and_then(|object| object.get(name));
             present = present.saturating_add(value.is_some().into());
-            all = all
-                | match value.filter(|value| !value.is_null()) {
-                    Some(value) => self.value(constraint, value, &place),
-                    None if constraint.optional && !self.any_item => Judgement::PASS,
-                    None => self.missing(constraint, &place),
-                };
+            let judgement = match value.filter(|value| !value.is_null()) {
+                Some(value) => self.value(constraint, value, &place),
+                None if constraint.optional && !self.any_item => Judgement::PASS,
+                None => self.missing(constraint, &place),
+            };
+            if judgement != Judgement::PASS {
+                all = all | judgement;
+            }
         }
         (all, present)
     }
@@ -100,10 +102,14 @@ impl<'a, 'r> Judge<'a, 'r> {
     }
 
     /// Judges a value that is present.
+    #[inline]
     pub fn value(&mut self, constraint: &'a Constraint, value: Value<'_>, place: &Place<'_>) -> Judgement {
         let mut all = Judgement::PASS;
         for check in &constraint.checks {
-            all = all | self.check(check, Site { constraint, check, place }, value);
+            let passed = self.check_plainly(check, value);
+            if passed != Some(true) {
+                all = all | self.finish_check(check, Site { constraint, check, place }, value, passed);
+            }
         }
         all
     }
@@ -112,32 +118,52 @@ impl<'a, 'r> Judge<'a, 'r> {
     #[cfg(feature = "cli")]
     pub fn alone(&mut self, check: &'a Check, value: Value<'_>) -> Judgement {
         let constraint = Constraint { key: String::new(), optional: false, checks: Vec::new() };
-        self.check(check, Site { constraint: &constraint, check, place: &Place::Arguments }, value)
+        let site = Site { constraint: &constraint, check, place: &Place::Arguments };
+        self.finish_check(check, site, value, self.check_plainly(check, value))
     }
 
-    fn check(&mut self, check: &'a Check, site: Site<'_>, value: Value<'_>) -> Judgement {
-        let passed = match check {
+    /// The checks that need no report on the way, which are the most common. `None` for a value of a type
+    /// that the check cannot judge, and for every other check.
+    #[inline(always)]
+    fn check_plainly(&self, check: &Check, value: Value<'_>) -> Option<bool> {
+        match check {
             Check::Type(wanted) => has_type(value, *wanted).then_some(true),
             Check::OneOf(values) => values.contains(value),
             Check::Pattern(pattern) => value.as_str().map(|text| pattern.is_match(text)),
             Check::MaxLength(max) => within_length(value, *max),
             Check::Bind(binding) => value.as_str().map(|text| text == self.scope.bound(*binding)),
+            _ => None,
+        }
+    }
+
+    /// Reports what [`Self::check_plainly`] found, or makes any other check.
+    #[inline(never)]
+    fn finish_check(
+        &mut self,
+        check: &'a Check,
+        site: Site<'_>,
+        value: Value<'_>,
+        passed: Option<bool>,
+    ) -> Judgement {
+        match check {
+            Check::Type(_) | Check::OneOf(_) | Check::Pattern(_) | Check::MaxLength(_) | Check::Bind(_) => {
+                self.conclude(site, value, passed)
+            }
             Check::Equals(operand)
             | Check::Min(operand)
             | Check::Max(operand)
             | Check::StartsWith(operand)
-            | Check::EndsWith(operand) => return self.against(site, value, operand),
-            Check::Items(inner) => return self.items(site, value, inner),
-            Check::Fields(members) => return self.fields(site, value, members),
-            Check::AnyOf(options) => return self.any_of(site, value, options),
-            Check::Not(inner) => return self.not(site, value, inner),
-            Check::Path(access) => return self.path(site, value, *access),
-            Check::Url(method) => return self.url(site, value, method),
-            Check::Argv(commands) => return self.argv(site, value, commands),
-            Check::From(origins) => return self.sourced(site.place, site, value, origins),
-            Check::LinksFrom(origins) => return self.links_sourced(site, value, origins),
-        };
-        self.conclude(site, value, passed)
+            | Check::EndsWith(operand) => self.against(site, value, operand),
+            Check::Items(inner) => self.items(site, value, inner),
+            Check::Fields(members) => self.fields(site, value, members),
+            Check::AnyOf(options) => self.any_of(site, value, options),
+            Check::Not(inner) => self.not(site, value, inner),
+            Check::Path(access) => self.path(site, value, *access),
+            Check::Url(method) => self.url(site, value, method),
+            Check::Argv(commands) => self.argv(site, value, commands),
+            Check::From(origins) => self.sourced(site.place, site, value, origins),
+            Check::LinksFrom(origins) => self.links_sourced(site, value, origins),
+        }
     }
 
     fn fault(
@@ -172,7 +198,6 @@ impl<'a, 'r> Judge<'a, 'r> {
         judgement
     }
 
-    #[inline(never)]
     fn against(&mut self, site: Site<'_>, value: Value<'_>, operand: &'a Operand) -> Judgement {
         let resolved = self.scope.resolve(operand);
         if let (None, Operand::Fact(name)) = (resolved, operand) {
@@ -184,7 +209,6 @@ impl<'a, 'r> Judge<'a, 'r> {
         self.conclude(site, value, passed)
     }
 
-    #[inline(never)]
     fn items(&mut self, site: Site<'_>, value: Value<'_>, inner: &'a Constraint) -> Judgement {
         let Some(items) = value.items() else { return self.conclude(site, value, None) };
         let any_item = self.any_item;
@@ -199,7 +223,6 @@ impl<'a, 'r> Judge<'a, 'r> {
         }
     }
 
-    #[inline(never)]
     fn fields(&mut self, site: Site<'_>, value: Value<'_>, members: &'a Members) -> Judgement {
         let Some(mut present) = value.members() else { return self.conclude(site, value, None) };
         let stranger = present.find(|(name, _)| !members.contains_key(*name));
@@ -208,7 +231,6 @@ impl<'a, 'r> Judge<'a, 'r> {
         unknown | self.members(members, Some(value), site.place)
     }
 
-    #[inline(never)]
     fn any_of(&mut self, site: Site<'_>, value: Value<'_>, options: &'a [Constraint]) -> Judgement {
         let mut quiet = Judge { scope: self.scope, report: None, any_item: self.any_item };
         let mut all = Judgement::FAIL;
@@ -232,7 +254,6 @@ impl<'a, 'r> Judge<'a, 'r> {
         Judgement { unsourced: true, unsure: all.unsure, ..Judgement::PASS }
     }
 
-    #[inline(never)]
     fn not(&mut self, site: Site<'_>, value: Value<'_>, inner: &'a Constraint) -> Judgement {
         // Even in a `when` entry `items` means every element here: one good element must not hide the rest.
         let inner = Judge::quiet(self.scope).value(inner, value, site.place);
