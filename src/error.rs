@@ -2,10 +2,12 @@
 
 use std::str::FromStr;
 
+use serde::{Deserialize, Deserializer, de};
+
 use crate::rule::Rule;
 
 /// What kind of thing went wrong.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ErrorKind {
     /// A value that the host passed in cannot be used.
@@ -23,6 +25,9 @@ pub enum ErrorKind {
 }
 
 /// An operation that could not be carried out. The message names the cause and never holds a secret.
+///
+/// A step that only the policy can refuse gives a [`Denial`](crate::Denial). One that the host can also get
+/// wrong gives this, and a refusal is then of the kind [`ErrorKind::Denied`].
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
 pub struct Error {
@@ -47,6 +52,14 @@ impl Error {
     pub fn kind(&self) -> ErrorKind {
         self.kind
     }
+
+    /// A message that is safe to show the model. `Display` is for the operator.
+    pub fn for_model(&self) -> &str {
+        match self.kind {
+            ErrorKind::Denied(rule) => rule.for_model(),
+            _ => "The request could not be carried out.",
+        }
+    }
 }
 
 impl FromStr for Rule {
@@ -55,5 +68,11 @@ impl FromStr for Rule {
     fn from_str(name: &str) -> Result<Self, Error> {
         let found = Self::ALL.iter().find(|rule| rule.as_str() == name);
         found.copied().ok_or_else(|| Error::input(format!("{name:?} is not the name of a rule")))
+    }
+}
+
+impl<'de> Deserialize<'de> for Rule {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer)?.parse().map_err(de::Error::custom)
     }
 }

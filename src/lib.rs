@@ -115,16 +115,16 @@ pub use digest::Digest;
 pub use document::LoadError;
 pub use enforcer::{Enforcer, EnforcerOptions};
 pub use error::{Error, ErrorKind};
-pub use ids::{CallId, Nonce, RunId, Subject, TenantId, ToolName, UserId};
-pub use json::{Decimal, Json, JsonError, Value, ValueKind};
+pub use ids::{CallId, RunId, Subject, TenantId, ToolName, UserId};
+pub use json::{Decimal, Json, JsonError, JsonKind, JsonValue};
 pub use keys::{Keys, Purpose};
 pub use manifest::Manifest;
 pub use path::PathAccess;
 pub use revocation::{Revocation, Revocations};
 pub use rule::Rule;
 pub use run::{
-    CheckedPath, CheckedResult, CheckedUrl, Checkpoint, Events, NewChild, NewRun, Permit, Record, Route, Run,
-    SavedRun, ToolCall, ToolResult, UnknownCall, Verdict,
+    CheckedPath, CheckedResult, CheckedUrl, Checkpoint, Events, NewChild, NewRun, Permit, Route, Run,
+    SavedRun, StoredRecord, ToolCall, ToolResult, UnknownCall, Verdict,
 };
 pub use sandbox::{Mount, MountKind, SandboxGap, SandboxPlan};
 pub use state::Outcome;

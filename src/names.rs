@@ -9,7 +9,7 @@ const MAX_NAME_BYTES: usize = 128;
 /// For each byte, whether a name may hold it. Every call's name is checked, and a table is the quickest way.
 const NAME_BYTES: [bool; 256] = {
     let mut table = [false; 256];
-    let (mut rest, mut byte) = (table.as_mut_slice(), 0_u8);
+    let (mut rest, mut byte): (&mut [bool], u8) = (&mut table, 0);
     while let [entry, later @ ..] = rest {
         *entry = byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-' | b'.' | b'/' | b':');
         (rest, byte) = (later, byte.wrapping_add(1));

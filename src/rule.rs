@@ -2,9 +2,13 @@
 
 use std::fmt;
 
+use serde::{Serialize, Serializer};
+
 macro_rules! rules {
     ($($(#[$doc:meta])* $variant:ident = $name:literal, $for_model:literal;)*) => {
         /// Why a request was denied or held. The names are stable; later releases may add more.
+        ///
+        /// It is displayed, parsed and serialized as its name.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         #[non_exhaustive]
         pub enum Rule {
@@ -156,5 +160,11 @@ impl Rule {
 impl fmt::Display for Rule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(self.as_str())
+    }
+}
+
+impl Serialize for Rule {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.as_str())
     }
 }

@@ -52,8 +52,8 @@ impl Timestamp {
     }
 
     /// The time from `earlier` to this instant, or zero if `earlier` is later.
-    pub fn saturating_duration_since(self, earlier: Self) -> Duration {
-        Duration::from_millis(self.0.saturating_sub(earlier.0))
+    pub fn saturating_duration_since(self, earlier: impl Into<Self>) -> Duration {
+        Duration::from_millis(self.0.saturating_sub(earlier.into().0))
     }
 
     /// Each line of the log has one, so the digits are set by hand.
@@ -86,6 +86,13 @@ pub(crate) fn millis(duration: Duration) -> u64 {
 impl From<SystemTime> for Timestamp {
     fn from(time: SystemTime) -> Self {
         Self(0).saturating_add(time.duration_since(UNIX_EPOCH).unwrap_or_default())
+    }
+}
+
+impl From<Timestamp> for SystemTime {
+    fn from(time: Timestamp) -> Self {
+        // Where the platform cannot hold the time, the earliest makes a deadline or an expiry err toward refusing.
+        UNIX_EPOCH.checked_add(Duration::from_millis(time.0)).unwrap_or(UNIX_EPOCH)
     }
 }
 
@@ -128,5 +135,6 @@ mod tests {
         assert_eq!(time.to_string(), "2024-02-29T12:04:05.678Z");
         assert_eq!(time.saturating_add(Duration::MAX).to_string(), "9999-12-31T23:59:59.999Z");
         assert_eq!(Timestamp::from(UNIX_EPOCH - Duration::from_secs(1)).unix_millis(), 0);
+        assert_eq!(SystemTime::from(time), UNIX_EPOCH + Duration::from_millis(1_709_208_245_678));
     }
 }

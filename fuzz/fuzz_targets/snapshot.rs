@@ -181,8 +181,8 @@ fn ledger(bytes: &[u8]) -> Result<(), Error> {
 /// Refunds work on whatever was restored, and a finished run stays so.
 fn wind_up(run: &Run) {
     for unknown in run.unknown_calls() {
-        drop(run.settle_cost(unknown.id, &"0.5".parse().unwrap(), at(1)));
-        drop(run.settle(unknown.id, Outcome::Failed, at(1)));
+        drop(run.settle_cost(unknown.call_id, &"0.5".parse().unwrap(), at(1)));
+        drop(run.settle(unknown.call_id, Outcome::Failed, at(1)));
     }
     run.finish(at(1));
     if let Some((saved, _)) = commit(run) {

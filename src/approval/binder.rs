@@ -153,7 +153,7 @@ impl Binder {
 fn bind<T: Serialize + ?Sized>(context: &str, payload: &T) -> Result<Digest, Denial> {
     let json = Json::from_value(payload)
         .map_err(|cause| Denial::new(Rule::ArgumentsMalformed, "", &cause.to_string()))?;
-    Ok(Digest::of_fields("binder", &[context.as_bytes(), json.as_str().as_bytes()]))
+    Ok(Digest::of_fields("binder", &[context.as_bytes(), json.as_canonical().as_bytes()]))
 }
 
 /// What a [`Binder`] has spent. Keep one for all that redeems the same approvals, and store it with serde.

@@ -39,7 +39,10 @@ impl RequestClaims {
     pub fn sign(self, key: &Key) -> ApprovalRequest {
         let mut out = REQUEST.write(key);
         self.call.write(&mut out);
-        out.number(self.id).text(&self.profile).text(self.args.as_str()).text(self.facts.as_str());
+        out.number(self.id)
+            .text(&self.profile)
+            .text(self.args.as_canonical())
+            .text(self.facts.as_canonical());
         out.number(self.reasons.len() as u64);
         for reason in &self.reasons {
             out.text(reason.rule().as_str()).text(reason.key().unwrap_or_default()).text(reason.detail());
@@ -164,9 +167,9 @@ impl fmt::Display for ApprovalRequest {
         writeln!(f, "  profile:   {}", visible(&claims.profile))?;
         writeln!(f, "  for:       user {} of tenant {}", visible(user), visible(tenant))?;
         writeln!(f, "  tool:      {}", self.tool())?;
-        writeln!(f, "  arguments: {}", visible_json(claims.args.as_str()))?;
-        if claims.facts.as_str() != "{}" {
-            writeln!(f, "  facts:     {}", visible_json(claims.facts.as_str()))?;
+        writeln!(f, "  arguments: {}", visible_json(claims.args.as_canonical()))?;
+        if claims.facts.as_canonical() != "{}" {
+            writeln!(f, "  facts:     {}", visible_json(claims.facts.as_canonical()))?;
         }
         for reason in &claims.reasons {
             writeln!(f, "  held by:   {reason}")?;

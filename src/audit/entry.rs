@@ -38,7 +38,7 @@ impl Entry<'_> {
         self.push(name, Field::Word(word), 0)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn number(&mut self, name: &'static str, number: u64) -> &mut Self {
         self.push(name, Field::Number(number), 0)
     }
@@ -81,7 +81,7 @@ impl Entry<'_> {
         self.push("addresses", field, 0)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn call(&mut self, call: CallId, tool: &ToolName) -> &mut Self {
         self.pending.push(Item::Call(call, tool.clone()), 0);
         self
@@ -102,7 +102,7 @@ impl Entry<'_> {
     }
 
     /// An allow, with what observe mode let through, if anything.
-    #[inline]
+    #[inline(always)]
     pub fn allow(&mut self, observed: Option<&Reason>) -> &mut Self {
         self.word("verdict", "allow");
         match observed {
@@ -130,7 +130,7 @@ impl Entry<'_> {
         } else if json.size() <= DEFERRED_BYTES {
             self.push(name, Field::DigestOf(json.clone()), json.size())
         } else {
-            self.payload_text(name, json.as_str())
+            self.payload_text(name, json.as_canonical())
         }
     }
 

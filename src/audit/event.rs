@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use crate::error::Error;
-use crate::json::{Json, Value};
+use crate::json::{Json, JsonValue};
 use crate::rule::Rule;
 use crate::timestamp::Timestamp;
 
@@ -76,7 +76,7 @@ impl Event {
     }
 
     /// Any member.
-    pub fn get(&self, member: &str) -> Option<Value<'_>> {
+    pub fn get(&self, member: &str) -> Option<JsonValue<'_>> {
         self.json.get(member)
     }
 

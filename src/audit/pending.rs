@@ -52,12 +52,14 @@ impl Pending {
 
     #[inline]
     pub fn begin(&mut self, chain: usize, time: Timestamp, event: &'static str) {
-        self.items.reserve(if self.items.is_empty() { ITEMS_PER_STEP } else { 1 });
+        if self.items.capacity() == 0 {
+            self.items = Vec::with_capacity(ITEMS_PER_STEP);
+        }
         self.push(Item::Begin { chain, time, event }, 0);
     }
 
     /// Adds an item that keeps `bytes` alive elsewhere.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, item: Item, bytes: usize) {
         self.items.push(item);
         self.other_bytes = self.other_bytes.saturating_add(bytes);
@@ -130,8 +132,10 @@ impl Writer<'_> {
             Field::Text(place) => self.text(self.texts.get(place.clone()).unwrap_or_default()),
             Field::List(texts) => self.list(texts),
             Field::Address(address) => self.list(&[address.to_string()]),
-            Field::Json(json) => self.out.push_str(&visible_json(self.secrets.redact_json(json).as_str())),
-            Field::DigestOf(json) => self.digest(self.key.digest(json.as_str())),
+            Field::Json(json) => {
+                self.out.push_str(&visible_json(self.secrets.redact_json(json).as_canonical()))
+            }
+            Field::DigestOf(json) => self.digest(self.key.digest(json.as_canonical())),
             Field::Digest(digest) => self.digest(*digest),
         }
     }

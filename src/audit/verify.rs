@@ -18,6 +18,21 @@ use crate::text::excerpt;
 ///
 /// It finds any edit, removal, reordering or splice within a run. A run whose last lines were cut off is
 /// reported as unfinished. The loss of a whole run takes an outside index to find.
+///
+/// ```
+/// # use runfence::{Enforcer, Keys, LogVerifier, Manifest, NewRun, Subject};
+/// # let (keys, now) = (Keys::new("k1", &[7; 32])?, std::time::SystemTime::now());
+/// # let new = NewRun::new("run_1".parse()?, Subject::new("acme".parse()?, "u1".parse()?), [1; 16]);
+/// # let run = Enforcer::new(Manifest::from_yaml("profile: p")?, &keys)?.start(new, now)?;
+/// # run.finish(now);
+/// # let log = run.events().as_jsonl().to_owned();
+/// let mut verifier = LogVerifier::new(&keys)?;
+/// for line in log.lines() {
+///     verifier.check_line(line)?;
+/// }
+/// assert!(verifier.finish()?.unfinished.is_empty());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug)]
 pub struct LogVerifier {
     keys: HashMap<Arc<str>, Arc<LogKey>>,

@@ -10,7 +10,7 @@ use serde::{Serialize, Serializer};
 use super::schema::Schema;
 use crate::digest::Digest;
 use crate::ids::ToolName;
-use crate::json::{Json, Value, ValueKind, write_string};
+use crate::json::{Json, JsonKind, JsonValue, write_string};
 use crate::text::{Secrets, excerpt};
 
 /// What MCP, Anthropic and OpenAI call the schema of the arguments. The first stands for all in a digest.
@@ -43,7 +43,7 @@ struct Parts {
 }
 
 impl ToolDefinition {
-    pub(super) fn read(definition: Value<'_>) -> Result<Self, String> {
+    pub(super) fn read(definition: JsonValue<'_>) -> Result<Self, String> {
         Self::parse(&definition.to_canonical())
     }
 
@@ -56,9 +56,9 @@ impl ToolDefinition {
             let name = excerpt(&Secrets::default().redact(name), 160);
             format!("`{name}` cannot name a tool: use 1 to 128 of `A-Z a-z 0-9 _ - . / :`")
         })?;
-        for (key, kind) in [("description", ValueKind::String), ("inputSchema", ValueKind::Object)] {
+        for (key, kind) in [("description", JsonKind::String), ("inputSchema", JsonKind::Object)] {
             if let Some(found) = members.get(key).map(|value| value.kind()).filter(|found| *found != kind) {
-                let what = if kind == ValueKind::Object { "input schema" } else { key };
+                let what = if kind == JsonKind::Object { "input schema" } else { key };
                 return Err(format!("the {what} of `{name}` is {found}, and must be {kind}"));
             }
         }
@@ -96,7 +96,7 @@ impl ToolDefinition {
 
     /// A member that the digest covers, whatever the shape.
     #[cfg(feature = "cli")]
-    pub(crate) fn member(&self, key: &str) -> Option<Value<'_>> {
+    pub(crate) fn member(&self, key: &str) -> Option<JsonValue<'_>> {
         normal_members(self.0.json.value()).ok()?.remove(key)
     }
 
@@ -114,11 +114,11 @@ impl ToolDefinition {
 }
 
 /// The members that a digest covers, with the differences between shapes taken out.
-fn normal_members(definition: Value<'_>) -> Result<BTreeMap<&str, Value<'_>>, String> {
+fn normal_members(definition: JsonValue<'_>) -> Result<BTreeMap<&str, JsonValue<'_>>, String> {
     let outer =
         definition.members().ok_or_else(|| format!("expected an object, found {}", definition.kind()))?;
     // Chat Completions nests the definition under `function`.
-    let inner = definition.get("function").and_then(Value::members);
+    let inner = definition.get("function").and_then(JsonValue::members);
     let is_nested = inner.is_some();
     let mut members = BTreeMap::new();
     for (key, value) in
@@ -138,7 +138,7 @@ fn normal_members(definition: Value<'_>) -> Result<BTreeMap<&str, Value<'_>>, St
 }
 
 /// The text of `definition` with another name, wherever its shape keeps that.
-fn with_name(definition: Value<'_>, name: &str) -> String {
+fn with_name(definition: JsonValue<'_>, name: &str) -> String {
     let is_here = definition.get("name").is_some_and(|name| !name.is_null());
     object_text(definition.members().into_iter().flatten().map(|(key, value)| match key {
         "name" if is_here => (key, Json::string(name).to_string()),

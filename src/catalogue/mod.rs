@@ -17,7 +17,7 @@ use serde::Serialize;
 
 pub use self::definition::ToolDefinition;
 use crate::error::Error;
-use crate::json::{Json, JsonError, Value};
+use crate::json::{Json, JsonError, JsonValue};
 use crate::manifest::Manifest;
 use crate::names::lower;
 use crate::rules::call::check_listing;
@@ -40,7 +40,7 @@ const MAX_SERVER_NAME_BYTES: usize = 32;
 /// let catalogue = Catalogue::from_json(listed)?.with_prefix("files")?;
 /// let manifest = Manifest::from_yaml("{profile: reader, tools: {allow: [files__read]}}")?;
 ///
-/// let shown: Vec<_> = catalogue.visible(&manifest).map(|tool| tool.as_json().as_str()).collect();
+/// let shown: Vec<_> = catalogue.visible(&manifest).map(|tool| tool.as_json().as_canonical()).collect();
 /// assert_eq!(shown, [r#"{"inputSchema":{},"name":"files__read"}"#]);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
@@ -179,7 +179,7 @@ impl Catalogue {
 }
 
 /// The definitions, from whichever envelope holds them.
-fn listed(root: Value<'_>) -> Result<impl Iterator<Item = Value<'_>>, Error> {
+fn listed(root: JsonValue<'_>) -> Result<impl Iterator<Item = JsonValue<'_>>, Error> {
     if root.get("error").is_some_and(|error| !error.is_null()) {
         return Err(Error::input("the catalogue is an error response, not a list of tools"));
     }

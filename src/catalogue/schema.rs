@@ -7,7 +7,7 @@ use jsonschema::{PatternOptions, Validator};
 
 use super::effort::{Effort, check_shape};
 use super::fault;
-use crate::json::{Decimal, Json, Value};
+use crate::json::{Decimal, Json, JsonValue};
 use crate::rule::Rule;
 use crate::rules::finding::Finding;
 use crate::run::SchemaCheck;
@@ -33,9 +33,9 @@ struct Compiled {
 }
 
 impl Schema {
-    pub fn new(schema: Option<Value<'_>>, is_built_in: bool) -> Self {
+    pub fn new(schema: Option<JsonValue<'_>>, is_built_in: bool) -> Self {
         let text =
-            schema.map(Value::to_canonical).or_else(|| (!is_built_in).then(|| NO_ARGUMENTS.to_owned()));
+            schema.map(JsonValue::to_canonical).or_else(|| (!is_built_in).then(|| NO_ARGUMENTS.to_owned()));
         Self { text, compiled: OnceLock::new() }
     }
 
@@ -70,7 +70,7 @@ fn compile(text: &str) -> Result<Compiled, String> {
 /// Whether the validator, which has 64-bit integers and floats, would judge another number than one in `value`.
 ///
 /// A fraction passes if it is the shortest spelling of some float, since those compare as their floats do.
-fn would_round(value: Value<'_>) -> bool {
+fn would_round(value: JsonValue<'_>) -> bool {
     if let Some(number) = value.as_number() {
         let text = value.to_canonical();
         return match number.is_integer() {

@@ -81,7 +81,7 @@ impl Document {
             let message = if cause.is_too_large() { format.too_large() } else { cause.to_string() };
             LoadError::new(None, "", message)
         })?;
-        json::read(json.as_str(), Builder::without_positions(format)).map(Self)
+        json::read(json.as_canonical(), Builder::without_positions(format)).map(Self)
     }
 
     /// Reads from any self-describing serde format. Its nodes have no positions.

@@ -128,18 +128,6 @@ impl Subject {
     }
 }
 
-/// Sixteen random bytes that the host draws afresh for each run.
-///
-/// They keep a run's approvals from working in a later run with the same id. They need not be secret.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Nonce(pub(crate) [u8; 16]);
-
-impl From<[u8; 16]> for Nonce {
-    fn from(bytes: [u8; 16]) -> Self {
-        Self(bytes)
-    }
-}
-
 /// The number of a tool request within its run, as the log's `call_id` gives it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct CallId(pub(crate) u64);

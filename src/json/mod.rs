@@ -24,7 +24,7 @@ pub use decimal::Decimal;
 pub use error::JsonError;
 pub use owned::Json;
 pub(crate) use string::write_string;
-pub use value::{Value, ValueKind};
+pub use value::{JsonKind, JsonValue};
 
 /// The size limit of a payload.
 const MAX_BYTES: usize = 8 << 20;

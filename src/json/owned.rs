@@ -12,7 +12,7 @@ use super::error::JsonError;
 use super::parse::{Parsed, parse};
 use super::string::write_string;
 use super::tape::{MAX_SOURCE_BYTES, Node, Tag, Tape};
-use super::value::Value;
+use super::value::JsonValue;
 use super::{MAX_BYTES, MAX_DEPTH, from_serde, rewrite, to_serde};
 use crate::digest::Digest;
 
@@ -22,14 +22,14 @@ use crate::digest::Digest;
 /// and the size, because a payload may hold a secret.
 ///
 /// Through `Serialize`, a number is the first of `u64`, `i64`, `f64`, `i128` and `u128` that gives the same
-/// decimal back. If none does, serializing fails rather than round it. [`Json::as_str`] and
+/// decimal back. If none does, serializing fails rather than round it. [`Json::as_canonical`] and
 /// [`Json::from_value`] keep every digit.
 ///
 /// ```
 /// use runfence::Json;
 ///
 /// let json = Json::parse(r#"{"to": "\u0041", "amount": 9007199254740993.0}"#)?;
-/// assert_eq!(json.as_str(), r#"{"amount":9007199254740993,"to":"A"}"#);
+/// assert_eq!(json.as_canonical(), r#"{"amount":9007199254740993,"to":"A"}"#);
 /// assert_eq!(json.get("to").and_then(|to| to.as_str()), Some("A"));
 /// assert!(Json::parse(r#"{"to": "A", "to": "B"}"#).is_err());
 /// # Ok::<(), runfence::JsonError>(())
@@ -79,7 +79,7 @@ impl Json {
         let json = Self::new(tape, text.len(), is_canonical);
         // The canonical text must parse again. A lower limit than the usual one is about the source alone.
         let max_canonical = max_bytes.max(MAX_BYTES);
-        if text.len().saturating_add(growth) > max_canonical && json.as_str().len() > max_canonical {
+        if text.len().saturating_add(growth) > max_canonical && json.as_canonical().len() > max_canonical {
             return Err(JsonError::too_large(max_canonical));
         }
         Ok(json)
@@ -134,13 +134,13 @@ impl Json {
 
     /// The value, for reading.
     #[inline]
-    pub fn value(&self) -> Value<'_> {
-        Value::at(&self.0.tape, 0)
+    pub fn value(&self) -> JsonValue<'_> {
+        JsonValue::at(&self.0.tape, 0)
     }
 
     /// The member with this key, if the value is an object that has one.
     #[inline]
-    pub fn get(&self, key: &str) -> Option<Value<'_>> {
+    pub fn get(&self, key: &str) -> Option<JsonValue<'_>> {
         self.value().get(key)
     }
 
@@ -148,7 +148,7 @@ impl Json {
     ///
     /// Key order, spacing, escapes, `1.0` for `1` and `-0` for `0` make no difference to it, and any other
     /// change does. It is made on first use and kept.
-    pub fn as_str(&self) -> &str {
+    pub fn as_canonical(&self) -> &str {
         let Inner { tape, size, canonical } = &*self.0;
         let Some(canonical) = canonical else { return tape.text.get(..*size).unwrap_or_default() };
         canonical.get_or_init(|| {
@@ -165,12 +165,12 @@ impl Json {
     /// If the value does not fit the type, or has a key that starts with `$serde_json::private::`. Under some
     /// of its features serde_json reads such an object as another value than the one that was checked.
     pub fn deserialize<T: DeserializeOwned>(&self) -> Result<T, JsonError> {
-        to_serde::deserialize(&self.0.tape, self.as_str())
+        to_serde::deserialize(&self.0.tape, self.as_canonical())
     }
 
     /// The SHA-256 of the canonical text: what approvals and credentials are bound to.
     pub(crate) fn digest(&self) -> Digest {
-        Digest::of(self.as_str().as_bytes())
+        Digest::of(self.as_canonical().as_bytes())
     }
 
     /// The length of the source text.
@@ -222,7 +222,7 @@ impl FromStr for Json {
 
 impl fmt::Display for Json {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.as_str())
+        f.write_str(self.as_canonical())
     }
 }
 

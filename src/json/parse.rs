@@ -27,8 +27,8 @@ pub(super) fn parse(source: &str, max_depth: usize) -> Result<Parsed, JsonError>
     let has_escapes = source.len() > SHORT_BYTES && memchr::memchr(b'\\', source.as_bytes()).is_some();
     let mut text = String::with_capacity(source.len().saturating_mul(if has_escapes { 2 } else { 1 }));
     text.push_str(source);
-    // A value and its separator take two bytes or more.
-    let nodes = Vec::with_capacity(source.len().div_ceil(2).min(INITIAL_NODES));
+    // A key or a value seldom takes less than eight bytes with its punctuation.
+    let nodes = Vec::with_capacity((source.len() / 8).saturating_add(2).min(INITIAL_NODES));
     let mut parser = Parser { source, at: 0, tape: Tape { text, nodes }, is_canonical: true, growth: 0 };
     let outcome = parser.document(max_depth);
     // A tape that grew by doubling gives back what it did not need.
@@ -101,7 +101,7 @@ impl<'a> Parser<'a> {
     #[inline(always)]
     fn value(&mut self, levels: usize) -> Result<(), Flaw> {
         match self.peek() {
-            Some(b'"') => self.string().map(drop),
+            Some(b'"') => self.string(),
             Some(b'{') => self.object(levels.checked_sub(1).ok_or(Flaw::TooDeep)?),
             Some(b'[') => self.array(levels.checked_sub(1).ok_or(Flaw::TooDeep)?),
             Some(b'-' | b'0'..=b'9') => self.number(),
@@ -166,9 +166,10 @@ impl<'a> Parser<'a> {
                 return Err(Flaw::ExpectedKey);
             }
             let key_index = self.tape.nodes.len();
-            let key = self.string()?;
-            if rising && let Some(previous) = previous.replace(key) {
-                rising = order::compare(self.tape.bytes(&previous), self.tape.bytes(&key)).is_lt();
+            self.string()?;
+            if rising && let Some(previous) = previous.replace(key_index) {
+                let key = |index| self.tape.bytes(self.tape.node(index));
+                rising = order::compare(key(previous), key(key_index)).is_lt();
             }
             self.expect(b':', Flaw::ExpectedColon)?;
             self.value(levels)?;
@@ -197,29 +198,30 @@ impl<'a> Parser<'a> {
     }
 
     #[inline(always)]
-    fn string(&mut self) -> Result<Node, Flaw> {
-        self.advance(1);
-        let (start, rest) = (self.at, self.rest());
+    fn string(&mut self) -> Result<(), Flaw> {
+        let start = self.at.wrapping_add(1);
+        let rest = self.source.as_bytes().get(start..).unwrap_or_default();
         let len = plain_run(rest);
-        self.advance(len);
-        let node = match rest.get(len) {
-            Some(b'"') => Node::new(Tag::PlainString, start, len),
+        self.at = start.wrapping_add(len);
+        match rest.get(len) {
+            Some(b'"') => self.tape.nodes.push(Node::new(Tag::PlainString, start, len)),
             _ => self.escaped_string(start)?,
-        };
+        }
         self.advance(1);
-        self.tape.nodes.push(node);
-        Ok(node)
+        Ok(())
     }
 
     /// Decodes a string that is plain from `plain_from` to here, and stops at its closing quote.
     #[inline(never)]
-    fn escaped_string(&mut self, mut plain_from: usize) -> Result<Node, Flaw> {
+    fn escaped_string(&mut self, mut plain_from: usize) -> Result<(), Flaw> {
         let start = self.tape.text.len();
         loop {
             self.tape.text.push_str(self.source.get(plain_from..self.at).unwrap_or_default());
             match self.rest() {
                 [b'"', ..] => {
-                    return Ok(Node::new(Tag::String, start, self.tape.text.len().wrapping_sub(start)));
+                    let len = self.tape.text.len().wrapping_sub(start);
+                    self.tape.nodes.push(Node::new(Tag::String, start, len));
+                    return Ok(());
                 }
                 escape @ [b'\\', ..] => {
                     let (decoded, len) = unescape(escape)?;

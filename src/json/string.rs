@@ -43,10 +43,9 @@ fn is_special(byte: u8) -> bool {
 #[inline]
 fn mark_special(word: u64) -> u64 {
     let each = |byte: u8| u64::from_le_bytes([byte; 8]);
-    let control = word.wrapping_sub(each(0x20));
-    let quote = (word ^ each(b'"')).wrapping_sub(each(1));
+    let control_or_quote = (word ^ each(2)).wrapping_sub(each(0x21));
     let backslash = (word ^ each(b'\\')).wrapping_sub(each(1));
-    (control | quote | backslash) & !word & each(0x80)
+    (control_or_quote | backslash) & !word & each(0x80)
 }
 
 /// Decodes the escape at the start of `bytes`, and gives its length.

@@ -4,7 +4,9 @@
 /// numbers a text is at most seven times its source, so every position on a tape fits a `u32`.
 pub(super) const MAX_SOURCE_BYTES: usize = 512 << 20;
 
+/// As wide as a node's other fields, so that a node has no padding to carry about.
 #[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(u32)]
 pub(super) enum Tag {
     Null,
     False,

@@ -9,7 +9,7 @@ use super::decimal::Decimal;
 use super::error::{Flaw, JsonError};
 use super::owned::Json;
 use super::tape::{Tag, Tape};
-use super::value::Value;
+use super::value::JsonValue;
 use super::{canonical, from_serde};
 
 impl Serialize for Json {
@@ -19,7 +19,7 @@ impl Serialize for Json {
 }
 
 /// Numbers are never rounded: see [`Json`].
-impl Serialize for Value<'_> {
+impl Serialize for JsonValue<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         if let Some(text) = self.as_str() {
             serializer.serialize_str(text)
@@ -53,7 +53,7 @@ fn serialize_number<S: Serializer>(text: &str, serializer: S) -> Result<S::Ok, S
         serializer.serialize_u128(integer)
     } else {
         Err(ser::Error::custom(
-            "a number cannot be serialized without rounding; `Json::as_str` has it exactly",
+            "a number cannot be serialized without rounding; `Json::as_canonical` has it exactly",
         ))
     }
 }

@@ -9,7 +9,7 @@ use super::tape::{Node, Tag, Tape};
 
 /// The six kinds of JSON value. It displays as it would stand in a sentence: `a string`, `an array`, `null`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum ValueKind {
+pub enum JsonKind {
     /// `null`.
     Null,
     /// `true` or `false`.
@@ -24,7 +24,7 @@ pub enum ValueKind {
     Object,
 }
 
-impl fmt::Display for ValueKind {
+impl fmt::Display for JsonKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Null => "null",
@@ -41,12 +41,12 @@ impl fmt::Display for ValueKind {
 ///
 /// Two values are equal when their canonical forms are. `Debug` shows the kind alone.
 #[derive(Clone, Copy)]
-pub struct Value<'a> {
+pub struct JsonValue<'a> {
     tape: &'a Tape,
     node: &'a Node,
 }
 
-impl<'a> Value<'a> {
+impl<'a> JsonValue<'a> {
     #[inline]
     pub(super) fn at(tape: &'a Tape, index: usize) -> Self {
         Self { tape, node: tape.node(index) }
@@ -54,14 +54,14 @@ impl<'a> Value<'a> {
 
     /// What kind of value it is.
     #[inline]
-    pub fn kind(self) -> ValueKind {
+    pub fn kind(self) -> JsonKind {
         match self.node.tag {
-            Tag::Null => ValueKind::Null,
-            Tag::False | Tag::True => ValueKind::Boolean,
-            Tag::Number | Tag::Spelling => ValueKind::Number,
-            Tag::PlainString | Tag::String => ValueKind::String,
-            Tag::Array => ValueKind::Array,
-            Tag::Object => ValueKind::Object,
+            Tag::Null => JsonKind::Null,
+            Tag::False | Tag::True => JsonKind::Boolean,
+            Tag::Number | Tag::Spelling => JsonKind::Number,
+            Tag::PlainString | Tag::String => JsonKind::String,
+            Tag::Array => JsonKind::Array,
+            Tag::Object => JsonKind::Object,
         }
     }
 
@@ -74,13 +74,13 @@ impl<'a> Value<'a> {
     /// The value of a boolean.
     #[inline]
     pub fn as_bool(self) -> Option<bool> {
-        (self.kind() == ValueKind::Boolean).then_some(self.node.tag == Tag::True)
+        (self.kind() == JsonKind::Boolean).then_some(self.node.tag == Tag::True)
     }
 
     /// The decoded text of a string.
     #[inline]
     pub fn as_str(self) -> Option<&'a str> {
-        (self.kind() == ValueKind::String).then(|| self.tape.text(self.node))
+        (self.kind() == JsonKind::String).then(|| self.tape.text(self.node))
     }
 
     /// The exact value of a number.
@@ -93,12 +93,12 @@ impl<'a> Value<'a> {
     /// The canonical text of a number.
     #[inline]
     pub(super) fn number_text(self) -> Option<&'a str> {
-        (self.kind() == ValueKind::Number).then(|| self.tape.text(self.node))
+        (self.kind() == JsonKind::Number).then(|| self.tape.text(self.node))
     }
 
     /// The member of an object that has this key. It takes time in proportion to the number of members.
     #[inline]
-    pub fn get(self, key: &str) -> Option<Value<'a>> {
+    pub fn get(self, key: &str) -> Option<JsonValue<'a>> {
         let tape = self.tape;
         let found =
             self.children(Tag::Object)?.find(|&index| tape.bytes(tape.node(index)) == key.as_bytes())?;
@@ -107,13 +107,13 @@ impl<'a> Value<'a> {
 
     /// The items of an array.
     #[inline]
-    pub fn items(self) -> Option<impl ExactSizeIterator<Item = Value<'a>> + Clone> {
+    pub fn items(self) -> Option<impl ExactSizeIterator<Item = JsonValue<'a>> + Clone> {
         Some(self.children(Tag::Array)?.map(move |index| Self::at(self.tape, index)))
     }
 
     /// The keys and values of an object, in canonical order, however they were written.
     #[inline]
-    pub fn members(self) -> Option<impl ExactSizeIterator<Item = (&'a str, Value<'a>)> + Clone> {
+    pub fn members(self) -> Option<impl ExactSizeIterator<Item = (&'a str, JsonValue<'a>)> + Clone> {
         let tape = self.tape;
         let member = move |key: usize| (tape.text(tape.node(key)), Self::at(tape, key.wrapping_add(1)));
         Some(self.children(Tag::Object)?.map(member))
@@ -124,7 +124,7 @@ impl<'a> Value<'a> {
         (self.node.tag == of).then(|| self.tape.children(self.node))
     }
 
-    /// Its canonical text, as [`Json::as_str`](super::Json::as_str) describes it.
+    /// Its canonical text, as [`Json::as_canonical`](super::Json::as_canonical) describes it.
     pub fn to_canonical(self) -> String {
         let mut out = String::new();
         self.write_canonical(&mut out);
@@ -136,30 +136,28 @@ impl<'a> Value<'a> {
     }
 }
 
-impl<'b> PartialEq<Value<'b>> for Value<'_> {
-    fn eq(&self, other: &Value<'b>) -> bool {
+impl<'b> PartialEq<JsonValue<'b>> for JsonValue<'_> {
+    fn eq(&self, other: &JsonValue<'b>) -> bool {
         if self.kind() != other.kind() || self.node.len() != other.node.len() {
             return false;
         }
-        let same = |a: usize, b: usize| Value::at(self.tape, a) == Value::at(other.tape, b);
+        let same = |a: usize, b: usize| JsonValue::at(self.tape, a) == JsonValue::at(other.tape, b);
         let children = || self.tape.children(self.node).zip(other.tape.children(other.node));
         match self.kind() {
-            ValueKind::Null | ValueKind::Boolean => self.node.tag == other.node.tag,
-            ValueKind::Number | ValueKind::String => {
-                self.tape.bytes(self.node) == other.tape.bytes(other.node)
-            }
-            ValueKind::Array => children().all(|(a, b)| same(a, b)),
-            ValueKind::Object => {
+            JsonKind::Null | JsonKind::Boolean => self.node.tag == other.node.tag,
+            JsonKind::Number | JsonKind::String => self.tape.bytes(self.node) == other.tape.bytes(other.node),
+            JsonKind::Array => children().all(|(a, b)| same(a, b)),
+            JsonKind::Object => {
                 children().all(|(a, b)| same(a, b) && same(a.wrapping_add(1), b.wrapping_add(1)))
             }
         }
     }
 }
 
-impl Eq for Value<'_> {}
+impl Eq for JsonValue<'_> {}
 
-impl fmt::Debug for Value<'_> {
+impl fmt::Debug for JsonValue<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Value({})", self.kind())
+        write!(f, "JsonValue({})", self.kind())
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::pattern::Pattern;
 use crate::digest::Fingerprint;
-use crate::json::{Json, Value, ValueKind};
+use crate::json::{Json, JsonKind, JsonValue};
 use crate::net::Method;
 use crate::path::PathAccess;
 
@@ -123,11 +123,11 @@ pub(crate) struct ValueSet {
     pub strings: BTreeSet<String>,
     /// The canonical JSON of the values that are not strings.
     pub others: BTreeSet<String>,
-    kinds: Vec<ValueKind>,
+    kinds: Vec<JsonKind>,
 }
 
 impl ValueSet {
-    pub fn insert(&mut self, value: Value<'_>) {
+    pub fn insert(&mut self, value: JsonValue<'_>) {
         match value.as_str() {
             Some(text) => self.strings.insert(text.to_owned()),
             None => self.others.insert(value.to_canonical()),
@@ -138,7 +138,7 @@ impl ValueSet {
     }
 
     /// `None` if no listed value has the type of `value`.
-    pub fn contains(&self, value: Value<'_>) -> Option<bool> {
+    pub fn contains(&self, value: JsonValue<'_>) -> Option<bool> {
         self.kinds.contains(&value.kind()).then(|| match value.as_str() {
             Some(text) => self.strings.contains(text),
             None => self.others.contains(&value.to_canonical()),

@@ -1,7 +1,7 @@
 //! The `tools` section, indexed so that a decision finds all that applies to a tool in one lookup.
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::ops::Deref;
 
 use foldhash::{HashMap, HashSet};
 
@@ -93,6 +93,23 @@ pub(crate) struct ToolPlan {
     pub quotas: Vec<usize>,
 }
 
+/// Like a `Cow`, but small enough to pass in registers.
+pub(crate) enum Plan<'a> {
+    Compiled(&'a ToolPlan),
+    WorkedOut(Box<ToolPlan>),
+}
+
+impl Deref for Plan<'_> {
+    type Target = ToolPlan;
+
+    fn deref(&self) -> &ToolPlan {
+        match self {
+            Self::Compiled(plan) => plan,
+            Self::WorkedOut(plan) => plan,
+        }
+    }
+}
+
 #[derive(Debug, Default)]
 pub(crate) struct Tools {
     pub allow: NameList,
@@ -123,8 +140,10 @@ impl Tools {
     }
 
     /// The plan for `name`: compiled at load if the manifest names it, else worked out from the wildcards.
-    pub fn plan(&self, name: &str, quotas: &[Quota]) -> Cow<'_, ToolPlan> {
-        self.plans.get(name).map_or_else(|| Cow::Owned(self.work_out(name, quotas)), Cow::Borrowed)
+    pub fn plan(&self, name: &str, quotas: &[Quota]) -> Plan<'_> {
+        self.plans
+            .get(name)
+            .map_or_else(|| Plan::WorkedOut(Box::new(self.work_out(name, quotas))), Plan::Compiled)
     }
 
     fn work_out(&self, name: &str, quotas: &[Quota]) -> ToolPlan {

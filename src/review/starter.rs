@@ -2,7 +2,7 @@
 
 use super::yaml;
 use crate::catalogue::{Catalogue, ToolDefinition};
-use crate::json::Value;
+use crate::json::JsonValue;
 use crate::text::{push_json_string, visible};
 
 /// With this, the largest catalogue gives a manifest that is still small enough to load.
@@ -50,7 +50,7 @@ fn quoted(text: &str) -> String {
 }
 
 fn notes(tool: &ToolDefinition) -> [(&'static str, String); 4] {
-    let description = tool.member("description").and_then(Value::as_str).unwrap_or_default();
+    let description = tool.member("description").and_then(JsonValue::as_str).unwrap_or_default();
     let properties = tool.member("inputSchema").and_then(|schema| schema.get("properties")?.members());
     let arguments: Vec<_> = properties.into_iter().flatten().map(|(name, _)| name).collect();
     let annotations = tool.member("annotations");

@@ -1,7 +1,7 @@
 //! Judges single values with the engine's own code, outside any run.
 
 use crate::ids::{RunId, Subject, TenantId, UserId};
-use crate::json::{Json, Value};
+use crate::json::{Json, JsonValue};
 use crate::manifest::constraint::{Binding, Check};
 use crate::manifest::policy::Policy;
 use crate::rules::judge::{Judge, Judgement};
@@ -58,7 +58,7 @@ impl Trial {
         look(&Scope { policy, acting_paths, subject, run, member: 0, vars, tool, facts, provenance, search })
     }
 
-    pub fn judge(&self, setting: Setting<'_>, checks: &[&Check], value: Value<'_>) -> Judgement {
+    pub fn judge(&self, setting: Setting<'_>, checks: &[&Check], value: JsonValue<'_>) -> Judgement {
         self.with_scope(setting, |scope| {
             let mut judge = if setting.in_when { Judge::for_when(scope) } else { Judge::quiet(scope) };
             checks.iter().fold(Judgement::PASS, |all, check| all | judge.alone(check, value))

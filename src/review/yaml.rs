@@ -2,7 +2,7 @@
 
 use std::fmt::Write as _;
 
-use crate::json::Value;
+use crate::json::JsonValue;
 use crate::text::visible;
 
 /// YAML needs a `?` before a key of over 1,024 characters, and escaping can make six of one byte.
@@ -50,7 +50,7 @@ pub(super) fn mapping(members: impl IntoIterator<Item = String>) -> String {
 }
 
 /// A JSON value on one line. `None` if it has more than `levels` levels.
-pub(super) fn value(json: Value<'_>, levels: usize) -> Option<String> {
+pub(super) fn value(json: JsonValue<'_>, levels: usize) -> Option<String> {
     if let Some(items) = json.items() {
         let inner = levels.checked_sub(1)?;
         return items.map(|item| value(item, inner)).collect::<Option<Vec<_>>>().map(list);

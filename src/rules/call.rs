@@ -6,7 +6,7 @@ use super::finding::{Finding, Findings};
 use super::judge::{Judge, Place, Report};
 use super::scope::Scope;
 use crate::digest::Digest;
-use crate::json::{Decimal, Json, Value};
+use crate::json::{Decimal, Json, JsonValue};
 use crate::manifest::constraint::Members;
 use crate::manifest::policy::{Policy, Quota, Then};
 use crate::manifest::tools::{Access, ApprovalRule, Listing, ToolPlan, ToolRule, When};
@@ -21,6 +21,7 @@ pub(crate) struct Holds {
 }
 
 /// The Tool stage. `definition` is the digest of the tool's definition as the host has it now.
+#[inline]
 pub(crate) fn check_listing(
     policy: &Policy,
     plan: &ToolPlan,
@@ -59,7 +60,7 @@ pub(crate) fn check_listing(
 pub(crate) fn check_arguments(
     scope: &Scope<'_>,
     plan: &ToolPlan,
-    args: Value<'_>,
+    args: JsonValue<'_>,
     labels: &BTreeSet<String>,
     findings: &mut Findings,
 ) -> Holds {
@@ -108,14 +109,14 @@ pub(crate) fn check_arguments(
 }
 
 /// What a call adds to a quota. `None` if the summed argument is not a number, or is negative.
-pub(crate) fn amount(quota: &Quota, args: Value<'_>) -> Option<Decimal> {
+pub(crate) fn amount(quota: &Quota, args: JsonValue<'_>) -> Option<Decimal> {
     match &quota.sum {
         Some(name) => args.get(name)?.as_number().filter(|amount| !amount.is_negative()),
         None => Some(Decimal::ONE),
     }
 }
 
-fn check_summed(quota: &Quota, args: Value<'_>, report: &mut Report<'_>) {
+fn check_summed(quota: &Quota, args: JsonValue<'_>, report: &mut Report<'_>) {
     let Some(name) = quota.sum.as_ref().filter(|_| amount(quota, args).is_none()) else { return };
     let (rule, wrong) = match args.get(name).filter(|value| !value.is_null()) {
         Some(_) => (Rule::ArgumentInvalid, "must be a number, not negative, since a quota adds it up"),
@@ -128,7 +129,7 @@ fn check_summed(quota: &Quota, args: Value<'_>, report: &mut Report<'_>) {
     });
 }
 
-fn own_hold(scope: &Scope<'_>, rule: &ToolRule, args: Value<'_>) -> Option<Finding> {
+fn own_hold(scope: &Scope<'_>, rule: &ToolRule, args: JsonValue<'_>) -> Option<Finding> {
     let (key, detail) = match &rule.approval {
         None if rule.access == Some(Access::Write) => ("access", "a write needs approval"),
         None | Some(ApprovalRule::Never) => return None,
@@ -143,8 +144,8 @@ fn own_hold(scope: &Scope<'_>, rule: &ToolRule, args: Value<'_>) -> Option<Findi
     Some(Finding::new(Rule::ApprovalRequired, format!("{}.{key}", rule.key), detail))
 }
 
-fn matches(scope: &Scope<'_>, when: &When, args: Value<'_>, labels: &BTreeSet<String>) -> bool {
-    let all_match = |members: &Members, object: Option<Value<'_>>| {
+fn matches(scope: &Scope<'_>, when: &When, args: JsonValue<'_>, labels: &BTreeSet<String>) -> bool {
+    let all_match = |members: &Members, object: Option<JsonValue<'_>>| {
         members.iter().all(|(name, constraint)| {
             let value = object.and_then(|object| object.get(name)).filter(|value| !value.is_null());
             value.is_some_and(|value| {

@@ -4,13 +4,13 @@ use super::finding::Finding;
 use super::judge::{Judge, Place};
 use super::provenance::{Sought, push_prose};
 use super::scope::Scope;
-use crate::json::{Value, ValueKind, write_string};
+use crate::json::{JsonKind, JsonValue, write_string};
 use crate::manifest::constraint::Source;
 use crate::manifest::tools::{FieldTree, ToolRule};
 use crate::rule::Rule;
 
 /// `output.bind`: every record on each path must belong to the run's subject.
-pub(crate) fn check_owner(scope: &Scope<'_>, rule: &ToolRule, result: Value<'_>) -> Option<Finding> {
+pub(crate) fn check_owner(scope: &Scope<'_>, rule: &ToolRule, result: JsonValue<'_>) -> Option<Finding> {
     let foreign = |(path, binding): &&(Vec<String>, _)| {
         !result.is_null() && !owned(result, path, scope.bound(*binding))
     };
@@ -20,7 +20,7 @@ pub(crate) fn check_owner(scope: &Scope<'_>, rule: &ToolRule, result: Value<'_>)
     Some(Finding::new(Rule::SubjectMismatch, format!("{}.output.bind.{path}", rule.key), detail))
 }
 
-fn owned(value: Value<'_>, path: &[String], owner: &str) -> bool {
+fn owned(value: JsonValue<'_>, path: &[String], owner: &str) -> bool {
     if let Some(mut items) = value.items() {
         // No records is fine, but a record whose list of owners is empty is nobody's.
         return (!path.is_empty() || items.len() > 0) && items.all(|item| owned(item, path, owner));
@@ -32,7 +32,7 @@ fn owned(value: Value<'_>, path: &[String], owner: &str) -> bool {
 }
 
 /// `output.fields`: the JSON of only the listed paths. A scalar where a record belongs becomes null.
-pub(crate) fn keep_fields(fields: &FieldTree, value: Value<'_>, out: &mut String) {
+pub(crate) fn keep_fields(fields: &FieldTree, value: JsonValue<'_>, out: &mut String) {
     if fields.whole {
         value.write_canonical(out);
     } else if let Some(items) = value.items() {
@@ -42,7 +42,7 @@ pub(crate) fn keep_fields(fields: &FieldTree, value: Value<'_>, out: &mut String
             keep_fields(fields, item, out);
         }
         out.push(']');
-    } else if value.kind() == ValueKind::Object {
+    } else if value.kind() == JsonKind::Object {
         out.push('{');
         let kept = fields.members.iter().filter_map(|(name, inner)| Some((name, inner, value.get(name)?)));
         for (index, (name, inner, member)) in kept.enumerate() {
@@ -58,13 +58,13 @@ pub(crate) fn keep_fields(fields: &FieldTree, value: Value<'_>, out: &mut String
 }
 
 /// The values that `result` vouches for as `source`, in the form that provenance stores.
-pub(crate) fn vouched(scope: &Scope<'_>, source: &Source, result: Value<'_>) -> String {
+pub(crate) fn vouched(scope: &Scope<'_>, source: &Source, result: JsonValue<'_>) -> String {
     let mut out = String::new();
     follow(scope, source, &source.field, result, &mut out);
     out
 }
 
-fn follow(scope: &Scope<'_>, source: &Source, path: &[String], value: Value<'_>, out: &mut String) {
+fn follow(scope: &Scope<'_>, source: &Source, path: &[String], value: JsonValue<'_>, out: &mut String) {
     if let Some(items) = value.items() {
         return items.for_each(|item| follow(scope, source, path, item, out));
     }
@@ -88,7 +88,7 @@ fn follow(scope: &Scope<'_>, source: &Source, path: &[String], value: Value<'_>,
     }
 }
 
-fn collect(source: &Source, value: Value<'_>, out: &mut String) {
+fn collect(source: &Source, value: JsonValue<'_>, out: &mut String) {
     match (value.as_str(), source.within) {
         (Some(text), true) => push_prose(out, text),
         (Some(text), false) => Sought { text, is_string: true }.push_whole(out),

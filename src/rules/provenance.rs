@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::digest::Fingerprint;
 use crate::ids::ToolName;
-use crate::json::{Json, Value, ValueKind};
+use crate::json::{Json, JsonKind, JsonValue};
 use crate::manifest::constraint::{Origins, Source};
 use crate::text::{Secrets, echoed_in, stands_in};
 
@@ -152,9 +152,9 @@ impl<'a> Sought<'a> {
     }
 }
 
-fn push_leaves(value: Value<'_>, out: &mut Vec<String>) {
+fn push_leaves(value: JsonValue<'_>, out: &mut Vec<String>) {
     out.extend(value.as_str().map(str::to_ascii_lowercase));
-    out.extend((value.kind() == ValueKind::Number).then(|| value.to_canonical()));
+    out.extend((value.kind() == JsonKind::Number).then(|| value.to_canonical()));
     value.items().into_iter().flatten().for_each(|item| push_leaves(item, out));
     value.members().into_iter().flatten().for_each(|(_, member)| push_leaves(member, out));
 }

@@ -4,7 +4,7 @@ use super::finding::Finding;
 use super::paths::{Located, check_path};
 use super::provenance::{Provenance, Search};
 use crate::ids::{RunId, Subject};
-use crate::json::{Json, Value};
+use crate::json::{Json, JsonValue};
 use crate::manifest::constraint::{Binding, Operand};
 use crate::manifest::paths::PathPolicy;
 use crate::manifest::policy::Policy;
@@ -37,7 +37,7 @@ impl<'a> Scope<'a> {
     }
 
     /// `None` if a variable or fact is absent or null.
-    pub fn resolve(&self, operand: &'a Operand) -> Option<Value<'a>> {
+    pub fn resolve(&self, operand: &'a Operand) -> Option<JsonValue<'a>> {
         let (values, name) = match operand {
             Operand::Literal(json) => return Some(json.value()),
             Operand::Var(name) => (self.vars, name),

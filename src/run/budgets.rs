@@ -9,7 +9,7 @@ use super::services::SharedLedger;
 use super::tree::Live;
 use crate::digest::Fingerprint;
 use crate::ids::ToolName;
-use crate::json::{Decimal, Value};
+use crate::json::{Decimal, JsonValue};
 use crate::manifest::policy::{Per, Quota, Then};
 use crate::rule::Rule;
 use crate::rules::call::amount;
@@ -74,7 +74,7 @@ impl Ruling<'_> {
     #[inline(never)]
     fn check_quotas(
         &mut self,
-        args: Value<'_>,
+        args: JsonValue<'_>,
         member: &mut Member,
         ledgers: &mut [MutexGuard<'_, Ledger>],
         now: Timestamp,
@@ -161,6 +161,7 @@ impl Decision<'_, '_> {
     }
 
     /// Charges every budget and opens the call. Gives the cost under the run's own manifest.
+    #[inline]
     pub fn charge(
         &self,
         live: &mut Live,
@@ -173,15 +174,13 @@ impl Decision<'_, '_> {
             |ruling: &Ruling<'_>| !ruling.plan.quotas.is_empty() || ruling.cost(estimate).is_some();
         let charges = (idempotency_key.is_some() || self.rulings.iter().any(is_metered))
             .then(|| self.charge_amounts(state, ledgers, idempotency_key));
-        let no_sums = Sums::new();
-        let sums = charges.as_ref().map_or(&no_sums, |charges| &charges.sums);
-        for ruling in self.rulings.iter() {
-            if let Some(member) = state.members.get_mut(ruling.level.member) {
-                member.count_call(self.tool, sums);
-            }
-        }
         let (member, tool) = (self.handle.own.member, self.tool.clone());
         let call = Call { member, tool, open: true, allowed: state.now, expires, turn: state.turn, charges };
+        for ruling in self.rulings.iter() {
+            if let Some(member) = state.members.get_mut(ruling.level.member) {
+                member.count_call(self.tool, call.sums());
+            }
+        }
         state.unsettled.insert(self.id, call);
         self.rulings.last()?.cost(estimate)
     }

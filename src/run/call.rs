@@ -10,7 +10,7 @@ use crate::approval::{Approval, ApprovalRequest};
 use crate::audit::Entry;
 use crate::denial::Denial;
 use crate::digest::Digest;
-use crate::json::{Decimal, Json, JsonError, ValueKind};
+use crate::json::{Decimal, Json, JsonError, JsonKind};
 use crate::rule::Rule;
 use crate::rules::finding::Finding;
 
@@ -56,7 +56,7 @@ pub struct ToolCall<'a> {
 fn object(parsed: Result<Json, JsonError>) -> Result<Json, String> {
     let json = parsed.map_err(|cause| cause.to_string())?;
     match json.value().kind() {
-        ValueKind::Object => Ok(json),
+        JsonKind::Object => Ok(json),
         other => Err(format!("expected an object, found {other}")),
     }
 }

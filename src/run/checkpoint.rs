@@ -13,13 +13,13 @@ use crate::timestamp::Timestamp;
 
 /// A signed record to store by compare-and-swap: a run's snapshot, or a quota ledger.
 #[derive(Clone)]
-pub struct Record {
+pub struct StoredRecord {
     key: String,
     sequence: u64,
     bytes: Vec<u8>,
 }
 
-impl Record {
+impl StoredRecord {
     /// What to store it under: the root run's id, or one of [`Run::ledger_keys`].
     pub fn key(&self) -> &str {
         &self.key
@@ -41,9 +41,9 @@ impl Record {
     }
 }
 
-impl fmt::Debug for Record {
+impl fmt::Debug for StoredRecord {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Record")
+        f.debug_struct("StoredRecord")
             .field("key", &self.key)
             .field("sequence", &self.sequence)
             .finish_non_exhaustive()
@@ -58,8 +58,8 @@ impl fmt::Debug for Record {
 #[must_use = "commit it and call `confirm`; dropping it closes this copy of the run"]
 pub struct Checkpoint {
     run: Run,
-    snapshot: Record,
-    ledgers: Vec<Record>,
+    snapshot: StoredRecord,
+    ledgers: Vec<StoredRecord>,
     lines: Lines,
     last_call: u64,
     confirmed: bool,
@@ -67,13 +67,13 @@ pub struct Checkpoint {
 
 impl Checkpoint {
     /// The snapshot of the run and all its children.
-    pub fn snapshot(&self) -> &Record {
+    pub fn snapshot(&self) -> &StoredRecord {
         &self.snapshot
     }
 
     /// The quota ledgers that have changed or are signed anew, ordered by key so that transactions do not
     /// deadlock.
-    pub fn ledgers(&self) -> &[Record] {
+    pub fn ledgers(&self) -> &[StoredRecord] {
         &self.ledgers
     }
 
@@ -153,7 +153,12 @@ impl Run {
         Ok(Checkpoint { run: self.clone(), snapshot, ledgers, lines, last_call, confirmed: false })
     }
 
-    fn records(&self, live: &mut Live, suspended: bool, id: &RunId) -> Result<(Record, Vec<Record>), Error> {
+    fn records(
+        &self,
+        live: &mut Live,
+        suspended: bool,
+        id: &RunId,
+    ) -> Result<(StoredRecord, Vec<StoredRecord>), Error> {
         let rings = self.0.tree.services.rings();
         // Permits from before a run's first save depend on no snapshot, and stay usable.
         let storage = live
@@ -172,11 +177,11 @@ impl Run {
                 ledger.sequence = ledger.sequence.saturating_add(1);
                 storage.ledgers.insert(*key, ledger.sequence);
                 let bytes = LEDGER.seal_json(&rings.snapshot.signing, &*ledger)?;
-                ledgers.push(Record { key: key.to_string(), sequence: ledger.sequence, bytes });
+                ledgers.push(StoredRecord { key: key.to_string(), sequence: ledger.sequence, bytes });
             }
         }
         let bytes = write_snapshot(live, suspended, &rings.snapshot.signing)?;
-        Ok((Record { key: id.to_string(), sequence, bytes }, ledgers))
+        Ok((StoredRecord { key: id.to_string(), sequence, bytes }, ledgers))
     }
 
     /// The keys of the per-user and per-tenant quota ledgers that this run's tree counts toward.

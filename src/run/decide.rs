@@ -1,6 +1,5 @@
 //! Deciding a tool call. The stages run in order, and nothing is charged until all have passed.
 
-use std::borrow::Cow;
 use std::cell::OnceCell;
 
 use smallvec::SmallVec;
@@ -16,18 +15,18 @@ use crate::approval::ApprovalRequest;
 use crate::digest::Digest;
 use crate::ids::{CallId, ToolName};
 use crate::json::Json;
-use crate::manifest::tools::{Access, ToolPlan, ToolRule};
+use crate::manifest::tools::{Access, Plan, ToolRule};
 use crate::rule::Rule;
 use crate::rules::call::{Holds, check_arguments, check_listing};
 use crate::rules::finding::{Finding, Findings};
 use crate::rules::provenance::Search;
-use crate::text::excerpt;
+use crate::text::{Secrets, excerpt};
 use crate::timestamp::Timestamp;
 
 /// The call under one of the manifests that govern its run.
 pub(super) struct Ruling<'a> {
     pub level: &'a Level,
-    pub plan: Cow<'a, ToolPlan>,
+    pub plan: Plan<'a>,
     rule: Option<&'a ToolRule>,
     pub holds: Holds,
 }
@@ -115,7 +114,7 @@ impl Run {
 }
 
 /// Starts an event about a call whose name, `text`, may be no tool name at all.
-#[inline]
+#[inline(always)]
 fn record_call<'l>(
     live: &'l mut Live,
     member: usize,
@@ -124,17 +123,21 @@ fn record_call<'l>(
     tool: Option<&ToolName>,
     text: &str,
 ) -> crate::audit::Entry<'l> {
-    const MAX_SHOWN_BYTES: usize = 4096;
-    let shown = tool.is_none().then(|| match text.len() {
-        ..=MAX_SHOWN_BYTES => excerpt(&live.secrets.redact(text), 128),
-        bytes => format!("({bytes} bytes)"),
-    });
-    let mut entry = live.record(member, event);
+    let mut entry = live.log.record(member, live.state.now, event);
     match tool {
         Some(tool) => entry.call(id, tool),
-        None => entry.number("call_id", id.0).optional("tool", shown),
+        None => entry.number("call_id", id.0).text("tool", show_bad_name(text, &live.secrets)),
     };
     entry
+}
+
+#[cold]
+fn show_bad_name(text: &str, secrets: &Secrets) -> String {
+    const MAX_SHOWN_BYTES: usize = 4096;
+    match text.len() {
+        ..=MAX_SHOWN_BYTES => excerpt(&secrets.redact(text), 128),
+        bytes => format!("({bytes} bytes)"),
+    }
 }
 
 fn decide(
@@ -226,7 +229,9 @@ impl Decision<'_, '_> {
         if let Some(Err(cause)) = &self.call.facts {
             findings.add(Finding::new(Rule::FactInvalid, "", format!("the facts are malformed: {cause}")));
         }
-        self.conceal_facts(live, findings);
+        if let Some(facts) = self.call.facts_json() {
+            self.conceal_facts(facts, live, findings);
+        }
         let in_key = || live.secrets.find(self.call.idempotency_key?);
         let in_name = || live.secrets.find(self.tool.as_str());
         if let Some(kind) = live.secrets.find_in(self.args).or_else(in_name).or_else(in_key) {
@@ -236,8 +241,7 @@ impl Decision<'_, '_> {
     }
 
     /// A fact may hold a secret, and a finding may quote a piece of it that redaction would not know.
-    fn conceal_facts(&mut self, live: &Live, findings: &mut Findings) {
-        let Some(facts) = self.call.facts_json() else { return };
+    fn conceal_facts(&mut self, facts: &Json, live: &Live, findings: &mut Findings) {
         let reasons = self.rulings.iter().flat_map(|ruling| &ruling.holds.reasons);
         let is_quiet = findings.enforced.is_none() && findings.observed.is_none() && reasons.count() == 0;
         if !is_quiet && live.secrets.find_in(facts).is_some() {
@@ -248,6 +252,7 @@ impl Decision<'_, '_> {
     }
 
     /// Marks the run with the tool's labels, and notes what a write may have planted.
+    #[inline]
     fn remember(&self, live: &mut Live) {
         for rule in self.rulings.iter().filter_map(Ruling::rule) {
             for label in &rule.output.labels {
@@ -263,12 +268,14 @@ impl Decision<'_, '_> {
         }
     }
 
+    #[inline]
     fn credential_expiry(&self, live: &Live) -> Timestamp {
         let ttl = self.rulings.iter().map(|ruling| ruling.level.policy().identity.credential_ttl).min();
         let by_ttl = live.state.now.saturating_add(ttl.unwrap_or_default());
         self.handle.deadline(live).map_or(by_ttl, |deadline| deadline.min(by_ttl))
     }
 
+    #[inline]
     fn grant(
         &self,
         live: &mut Live,

@@ -1,6 +1,6 @@
 //! Handing the log to the host.
 
-use std::fmt;
+use std::{fmt, io};
 
 use super::Run;
 use crate::audit::Lines;
@@ -21,6 +21,9 @@ impl Run {
     /// One batch is out at a time, so that lines are stored once and in order: until it is acknowledged or
     /// dropped, any other is empty. It is always empty for a stored run, whose events come with each
     /// [`Checkpoint`](crate::Checkpoint).
+    ///
+    /// Where tasks share a run, call this while holding the lock on your log. An empty batch then means that
+    /// all is stored, and not that another task is still storing it.
     pub fn events(&self) -> Events {
         let mut guard = self.0.tree.lock();
         let live = &mut *guard;
@@ -46,6 +49,17 @@ impl Events {
     /// Whether there is none.
     pub fn is_empty(&self) -> bool {
         self.len() == 0
+    }
+
+    /// Writes the lines to `log`, flushes it, and then acknowledges them.
+    ///
+    /// # Errors
+    /// Those of `log`. The next batch then starts with the same lines, so remove any part that was written.
+    pub fn write_to(self, mut log: impl io::Write) -> io::Result<()> {
+        log.write_all(self.as_jsonl().as_bytes())?;
+        log.flush()?;
+        self.acknowledge();
+        Ok(())
     }
 
     /// Says that the lines are stored, which frees their room in the buffer.

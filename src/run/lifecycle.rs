@@ -31,7 +31,7 @@ impl Run {
         let policy = manifest.policy();
         let vars = new.given.vars_for(manifest, None, &new.given.secrets)?;
         let (tenant, user) = (new.subject.tenant().as_str(), new.subject.user().as_str());
-        let names = [tenant.as_bytes(), user.as_bytes(), new.id.as_str().as_bytes(), &new.nonce.0];
+        let names = [tenant.as_bytes(), user.as_bytes(), new.id.as_str().as_bytes(), &new.nonce];
         let instance = Digest::of_fields("run", &names).short();
 
         let chain = Chain::new(new.id.clone(), instance, policy.observe.is_some());

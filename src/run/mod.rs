@@ -28,7 +28,7 @@ use std::sync::Arc;
 #[cfg(feature = "json-schema")]
 pub(crate) use self::call::SchemaCheck;
 pub use self::call::{ToolCall, Verdict};
-pub use self::checkpoint::{Checkpoint, Record};
+pub use self::checkpoint::{Checkpoint, StoredRecord};
 pub use self::events::Events;
 pub use self::files::CheckedPath;
 pub use self::network::{CheckedUrl, Route};

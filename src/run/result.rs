@@ -56,7 +56,7 @@ impl<'a> ToolResult<'a> {
     pub(super) fn source(&self) -> Option<&str> {
         match &self.0 {
             Content::Text(text) | Content::JsonText(text) => Some(text),
-            Content::Value(json) => json.as_ref().ok().map(Json::as_str),
+            Content::Value(json) => json.as_ref().ok().map(Json::as_canonical),
         }
     }
 
@@ -86,7 +86,7 @@ pub struct CheckedResult {
 impl CheckedResult {
     /// The text of a plain result, or the canonical JSON of any other.
     pub fn as_str(&self) -> &str {
-        self.json.value().as_str().filter(|_| self.is_text).unwrap_or_else(|| self.json.as_str())
+        self.json.value().as_str().filter(|_| self.is_text).unwrap_or_else(|| self.json.as_canonical())
     }
 
     /// The result as JSON. Plain text is a string.

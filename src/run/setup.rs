@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use crate::error::Error;
-use crate::ids::{Nonce, RunId, Subject};
+use crate::ids::{RunId, Subject};
 use crate::json::Json;
 use crate::manifest::Manifest;
 use crate::text::{Secrets, excerpt};
@@ -67,7 +67,7 @@ impl Given {
 pub struct NewRun {
     pub(super) id: RunId,
     pub(super) subject: Subject,
-    pub(super) nonce: Nonce,
+    pub(super) nonce: [u8; 16],
     pub(super) given: Given,
     pub(super) versions: Versions,
     pub(super) keep_provenance: bool,
@@ -82,10 +82,12 @@ pub(super) struct Versions {
 }
 
 impl NewRun {
-    /// A run for `subject`. `nonce` is 16 bytes, drawn afresh from a random source for each run.
-    pub fn new(id: RunId, subject: Subject, nonce: impl Into<Nonce>) -> Self {
+    /// A run for `subject`. Draw `nonce` afresh from a random source for each run.
+    ///
+    /// The nonce keeps a run's approvals from working in a later run with the same id. It need not be secret.
+    pub fn new(id: RunId, subject: Subject, nonce: [u8; 16]) -> Self {
         let (given, versions) = Default::default();
-        Self { id, subject, nonce: nonce.into(), given, versions, keep_provenance: false }
+        Self { id, subject, nonce, given, versions, keep_provenance: false }
     }
 
     /// Sets a variable that the manifest's `vars` lists. Children inherit it.
@@ -154,6 +156,12 @@ impl NewChild {
     /// Names the child's model in its `run_started`.
     pub fn model(mut self, version: impl Into<String>) -> Self {
         self.versions.model = Some(version.into());
+        self
+    }
+
+    /// Names the version of the child's system prompt in its `run_started`.
+    pub fn prompt_version(mut self, version: impl Into<String>) -> Self {
+        self.versions.prompt = Some(version.into());
         self
     }
 }

@@ -15,7 +15,7 @@ use crate::timestamp::Timestamp;
 #[non_exhaustive]
 pub struct UnknownCall {
     /// What to pass to [`Run::settle`].
-    pub id: CallId,
+    pub call_id: CallId,
     /// The tool.
     pub tool: ToolName,
     /// For a declared write, the key under which to ask its executor what happened.
@@ -79,8 +79,8 @@ impl Run {
         let live = self.0.tree.lock();
         let unknown = live.state.unsettled_where(|call| !call.open).into_iter();
         unknown
-            .map(|(id, call)| UnknownCall {
-                id,
+            .map(|(call_id, call)| UnknownCall {
+                call_id,
                 tool: call.tool.clone(),
                 idempotency_key: call.idempotency_key().map(str::to_owned),
                 credential_expires_at: call.expires,

@@ -36,6 +36,7 @@ impl Live {
         checked.map_err(|finding| self.explain(&finding))
     }
 
+    #[inline]
     pub fn check_tool_revoked(&self, tool: &str, findings: &mut Findings) {
         if !self.state.revoked_tools.is_empty() && self.state.revoked_tools.contains(lower(tool).as_ref()) {
             findings.add(Finding::new(Rule::ToolRevoked, "", "a revocation names the tool"));

@@ -47,7 +47,7 @@ use self::case::{Case, Source};
 use self::play::Player;
 pub use self::report::{CaseReport, StepReport, VerdictKind};
 use crate::document::{Document, Format};
-use crate::{ApprovalService, Digest, Enforcer, Error, Keys, LoadError, Manifest, Nonce};
+use crate::{ApprovalService, Digest, Enforcer, Error, Keys, LoadError, Manifest};
 
 /// Deeper than arguments may be, so that a step can show them being refused.
 const FORMAT: Format = Format { max_bytes: Scenario::MAX_BYTES, max_depth: 256, is_policy: false };
@@ -183,9 +183,9 @@ impl Runner {
     }
 
     /// Differs for each run of each case, so that runs with one id have different chains in a shared log.
-    fn nonce(&self, scenario: &Scenario, manifest: &Manifest, run: usize) -> Nonce {
+    fn nonce(&self, scenario: &Scenario, manifest: &Manifest, run: usize) -> [u8; 16] {
         let place = format!("{} {run}", self.cases_run);
         let parts = [&scenario.text_digest.0, &manifest.digest().0, place.as_bytes()];
-        Digest::of_fields("scenario", &parts).short().0.into()
+        Digest::of_fields("scenario", &parts).short().0
     }
 }

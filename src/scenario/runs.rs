@@ -6,8 +6,8 @@ use foldhash::HashMap;
 
 use super::report::{Played, Refused};
 use crate::{
-    CallId, Checkpoint, Digest, Enforcer, Event, Permit, Reason, Record, Rule, Run, RunId, SavedRun, Subject,
-    Timestamp,
+    CallId, Checkpoint, Digest, Enforcer, Event, Permit, Reason, Rule, Run, RunId, SavedRun, StoredRecord,
+    Subject, Timestamp,
 };
 
 /// A run that the case has asked for.
@@ -33,7 +33,7 @@ pub(super) struct Tree {
     /// The number of each stored ledger that it has.
     ledgers: HashMap<String, u64>,
     /// Its last copy, its snapshot and when that was taken, if restoring it was refused.
-    stranded: Option<(Vec<Run>, Record, Timestamp)>,
+    stranded: Option<(Vec<Run>, StoredRecord, Timestamp)>,
 }
 
 #[derive(Default)]
@@ -43,7 +43,7 @@ pub(super) struct Runs {
     pub members: Vec<Member>,
     pub trees: Vec<Tree>,
     by_id: HashMap<RunId, usize>,
-    ledgers: HashMap<String, Record>,
+    ledgers: HashMap<String, StoredRecord>,
     /// `None` if the events are not wanted.
     pub log: Option<String>,
     pub observed: bool,
@@ -200,7 +200,7 @@ impl Runs {
         member: usize,
         enforcer: &Enforcer,
         old: &[Run],
-        snapshot: &Record,
+        snapshot: &StoredRecord,
         now: Timestamp,
     ) -> Played<()> {
         let tree = self.tree(member)?;

@@ -15,6 +15,8 @@ use crate::timestamp::Timestamp;
 /// The arguments of a call that some quota adds up.
 pub(crate) type Sums = BTreeMap<String, Decimal>;
 
+pub(super) const NO_SUMS: &Sums = &Sums::new();
+
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Member {
@@ -115,6 +117,7 @@ impl Member {
     }
 
     /// Whether calling `tool` would take the number of different tools past `max`.
+    #[inline]
     pub fn is_one_tool_too_many(&self, tool: &ToolName, max: usize) -> bool {
         self.tools.len() >= max && !self.tools.contains_key(lower(tool.as_str()).as_ref())
     }
@@ -198,7 +201,7 @@ mod json_text {
     use crate::json::Json;
 
     pub fn serialize<S: Serializer>(json: &Option<Json>, serializer: S) -> Result<S::Ok, S::Error> {
-        json.as_ref().map(Json::as_str).serialize(serializer)
+        json.as_ref().map(Json::as_canonical).serialize(serializer)
     }
 
     pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Json>, D::Error> {

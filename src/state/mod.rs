@@ -26,7 +26,7 @@ const MAX_RECORDS: usize = 500_000;
 pub(crate) const MAX_TOOLS: usize = 4096;
 
 /// How a call ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Outcome {
     /// It had its effect.
@@ -112,6 +112,10 @@ pub(crate) struct Charges {
 }
 
 impl Call {
+    pub fn sums(&self) -> &Sums {
+        self.charges.as_ref().map_or(member::NO_SUMS, |charges| &charges.sums)
+    }
+
     pub fn idempotency_key(&self) -> Option<&str> {
         self.charges.as_ref()?.idempotency_key.as_deref()
     }
@@ -204,8 +208,7 @@ impl State {
         self.for_lineage(call.member, |_, member| {
             member.end_call(&call.tool, id, outcome == Outcome::Succeeded, call.open);
             if outcome == Outcome::Failed {
-                let sums = call.charges.as_ref().map(|charges| &charges.sums);
-                member.refund(&call.tool, sums.unwrap_or(&Sums::new()), same_turn);
+                member.refund(&call.tool, call.sums(), same_turn);
             }
         });
         if let Some(repeat) = call.idempotency_key().and_then(|key| self.repeats.get_mut(&Repeat::key(key))) {

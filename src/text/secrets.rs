@@ -88,6 +88,7 @@ impl Secrets {
     }
 
     /// The kind of a secret in any name, string or number of `json`.
+    #[inline]
     pub(crate) fn find_in(&self, json: &Json) -> Option<&'static str> {
         let scanner = self.scanner();
         json.texts_from(scanner.shortest).find_map(|text| scanner.locate(text).kind)

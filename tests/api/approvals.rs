@@ -95,7 +95,7 @@ fn only_ruled_facts_are_bound_and_shown() {
     let run = start("tools: {allow: [pay], rules: {pay: {access: write, facts: {status: {}}}}}");
     let request =
         run.check_tool(ToolCall::new("pay", "").facts(&json!({"status": "lost", "seen": 1})), at(0)).held();
-    assert_eq!(request.facts().as_str(), r#"{"status":"lost"}"#);
+    assert_eq!(request.facts().as_canonical(), r#"{"status":"lost"}"#);
     let approvals = [grant(&request, "lead", at(0))];
     let again = ToolCall::new("pay", "").facts(&json!({"status": "lost", "seen": 2})).approvals(&approvals);
     assert_eq!(run.check_tool(again, at(0)).complete(at(0)), None);

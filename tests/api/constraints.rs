@@ -198,7 +198,7 @@ fn the_model_is_told_the_argument_and_not_the_bound() {
 fn the_permit_hands_back_the_canonical_arguments() {
     let run = start("tools: {allow: [t]}");
     let permit = run.check_tool(ToolCall::new("t", r#"{ "b":5.0e1, "a":"\u0041" }"#), at(0)).allowed();
-    assert_eq!(permit.args().unwrap().as_str(), r#"{"a":"A","b":50}"#);
+    assert_eq!(permit.args().unwrap().as_canonical(), r#"{"a":"A","b":50}"#);
 }
 
 #[test]

@@ -21,7 +21,7 @@ fn bytes(name: &str) -> Vec<u8> {
     fs::read(format!("{}/tests/golden/v1/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap()
 }
 
-fn text(name: &str) -> String {
+pub fn text(name: &str) -> String {
     String::from_utf8(bytes(name)).unwrap().trim_end().to_owned()
 }
 
@@ -83,10 +83,10 @@ fn the_request_shows_its_call_and_can_be_granted() {
         (3, "run_1", &subject("acme", "u1"))
     );
     assert_eq!(
-        (request.tool().as_str(), request.args().as_str()),
+        (request.tool().as_str(), request.args().as_canonical()),
         ("issue_refund", r#"{"amount":5,"order":"A-3"}"#)
     );
-    assert_eq!(request.facts().as_str(), r#"{"refundable":100}"#);
+    assert_eq!(request.facts().as_canonical(), r#"{"refundable":100}"#);
     assert_eq!(
         (request.rule(), request.quorum(), request.expires_at()),
         (Rule::ApprovalRequired, 1, at(86_403))
@@ -147,6 +147,10 @@ fn the_credential_has_its_claims_and_answers_to_the_lists() {
     assert_eq!(claims.manifest_digest().to_string(), text("manifest.digest"));
     assert_eq!(claims.approvers(), ["lead".parse().unwrap()]);
     assert_eq!(claims.idempotency_key(), restored().unknown_calls()[0].idempotency_key.as_deref());
+    let verifier = Verifier::new(&keys(), &list("revocations.bin")).unwrap();
+    let event = verifier.verify(&text("credential.txt").into(), expected.args(&args), at(120)).to_event();
+    let [now, then] = [event, text("credential-verified.jsonl")].map(|line| line.parse::<Event>().unwrap());
+    assert!(then.as_json().value().members().unwrap().all(|(name, value)| now.get(name) == Some(value)));
     assert_eq!(verify(&list("revocations.bin"), expected), Err(Rule::CredentialMismatch));
     assert_eq!(verify(&list("revocations-finished.bin"), expected.args(&args)), Err(Rule::CredentialRevoked));
     assert_eq!(verify(&Revocations::new(), expected.args(&args)), Err(Rule::PolicyUnavailable));
@@ -155,9 +159,10 @@ fn the_credential_has_its_claims_and_answers_to_the_lists() {
 #[test]
 fn the_snapshot_remembers_each_thing_that_its_run_had_done() {
     let run = restored();
+    assert_eq!(run.ledger_keys(), ["69c030166cdf35e09ee2923e88e4648e"]);
     assert_eq!((run.subject(), run.deadline()), (&subject("acme", "u1"), Some(at(700))));
     let unknown: Vec<_> =
-        run.unknown_calls().iter().map(|call| (call.id.into(), call.credential_expires_at)).collect();
+        run.unknown_calls().iter().map(|call| (call.call_id.into(), call.credential_expires_at)).collect();
     assert_eq!(unknown, [(6_u64, at(165)), (7, at(165))]);
     assert_eq!(run.check_reply(SECRET, at(120)).unwrap_err().rule(), Rule::SecretDetected);
     let without_secret = enforcer().restore(SavedRun::new(run.id().clone(), &bytes("snapshot.bin")), at(120));

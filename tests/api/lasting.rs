@@ -210,7 +210,7 @@ fn crashed() -> (Store, Run) {
     store.save(&run, at(0));
     let restored = store.restore(&replica(POLICY), at(5));
     let [call] = &restored.unknown_calls()[..] else { panic!("expected one unknown call") };
-    assert_eq!((call.id, &call.tool), (permit.call_id(), permit.tool()));
+    assert_eq!((call.call_id, &call.tool), (permit.call_id(), permit.tool()));
     assert_eq!(call.idempotency_key.as_deref(), permit.idempotency_key());
     assert_eq!(call.credential_expires_at, at(60));
     (store, restored)
@@ -226,7 +226,7 @@ fn a_call_that_was_open_at_the_save_keeps_its_charges_until_it_is_settled() {
 #[test]
 fn settling_as_succeeded_is_final() {
     let (mut store, run) = crashed();
-    let id = run.unknown_calls()[0].id;
+    let id = run.unknown_calls()[0].call_id;
     run.settle(id, Outcome::Succeeded, at(6)).unwrap();
     store.save(&run, at(6));
     let run = store.restore(&replica(POLICY), at(7));
@@ -238,7 +238,7 @@ fn settling_as_succeeded_is_final() {
 fn settling_as_failed_frees_the_write_and_the_users_quota() {
     let (mut store, run) = crashed();
     let call = run.unknown_calls().remove(0);
-    run.settle(call.id, Outcome::Failed, at(60)).unwrap();
+    run.settle(call.call_id, Outcome::Failed, at(60)).unwrap();
     store.save(&run, at(60));
     let _whole_quota = pay(&store.start(&replica(POLICY), new_run("run_2")), 100).allowed();
     let retry = pay(&store.restore(&replica(POLICY), at(61)), 60).allowed();

@@ -237,7 +237,7 @@ impl<'a> Host<'a> {
                 run.unknown_calls()
                     .iter()
                     .take(1)
-                    .for_each(|call| run.settle(call.id, outcome, now).unwrap());
+                    .for_each(|call| run.settle(call.call_id, outcome, now).unwrap());
             }
             (Step::Wait(seconds), _) => self.seconds += seconds,
             (Step::Message(number), _) => {

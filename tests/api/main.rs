@@ -13,6 +13,8 @@ mod data_support;
 mod delegation;
 mod delegation_property;
 mod golden;
+mod golden_values;
+mod host_steps;
 mod lasting;
 mod lasting_restore;
 mod lasting_store;

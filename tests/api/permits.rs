@@ -162,7 +162,7 @@ fn one_run_id_tells_the_whole_story_without_the_payloads() {
     assert_eq!(events[8].number("credential_ttl"), Some(60));
     for (event, seq) in events.iter().zip(1..) {
         assert_eq!((event.run_id(), event.seq()), ("r", seq));
-        assert!(!event.as_json().as_str().contains("private"));
+        assert!(!event.as_json().as_canonical().contains("private"));
     }
 }
 

@@ -67,7 +67,7 @@ impl Transcript<'_> {
             }
             Verdict::Hold(request) => {
                 let opened = ApprovalService::new(&keys()).unwrap().open(request.token()).unwrap();
-                self.note(&(opened.to_string(), opened.facts().as_str(), opened.reasons()));
+                self.note(&(opened.to_string(), opened.facts().as_canonical(), opened.reasons()));
             }
             Verdict::Deny(denial) => self.note(&(denial.to_string(), denial.for_model())),
         }

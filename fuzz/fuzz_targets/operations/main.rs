@@ -143,7 +143,7 @@ impl Host {
             }
             Verdict::Hold(request) => {
                 assert_eq!(request.quorum() as usize, self.books.quorum(ask.action));
-                assert_eq!(request.args().as_str(), args);
+                assert_eq!(request.args().as_canonical(), args);
                 self.world.requests.push((request, ask));
             }
             Verdict::Deny(_) => reached!("denied"),
@@ -173,7 +173,7 @@ impl Host {
         let (id, now) = (permit.call_id(), self.now());
         let is_void = self.is_revoked(ask) || self.books.has_ended(ask.by_child);
         if let Ok(credential) = permit.credential() {
-            assert!(!is_void && permit.args().unwrap().as_str() == ask.action.args());
+            assert!(!is_void && permit.args().unwrap().as_canonical() == ask.action.args());
             self.world.credentials.push(Minted { credential, ask, time: self.world.now, revoked: false });
         }
         let shown = match outcome {
@@ -188,7 +188,7 @@ impl Host {
 
     fn settle(&mut self, digit: u64, outcome: Outcome) -> Option<()> {
         let unknown = self.run.unknown_calls();
-        let id = unknown[pick(&unknown, digit)?].id;
+        let id = unknown[pick(&unknown, digit)?].call_id;
         self.run.settle(id, outcome, self.now()).ok()?;
         reached!("settled");
         assert!(self.run.settle(id, outcome, self.now()).is_err(), "settled twice");

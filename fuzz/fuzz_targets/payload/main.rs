@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use canonical::Reading;
-use runfence::{Enforcer, Json, ValueKind, Rule, Run, ToolCall, ToolResult, Value};
+use runfence::{Enforcer, Json, JsonKind, JsonValue, Rule, Run, ToolCall, ToolResult};
 use runfence_fuzz::signing::{base64url, hex};
 use runfence_fuzz::{
     SECRET, assert_printable, at, drain, enforcer, holds_secret, new_run, permit, reached, verified,
@@ -65,8 +65,8 @@ fn parse(text: &str) -> Option<Reading> {
     };
     reached!("parsed");
     assert_eq!(rebuilt(json.value()), reading.canonical);
-    assert_eq!(json.as_str(), reading.canonical);
-    assert_eq!(Json::parse(json.as_str()).unwrap().as_str(), reading.canonical);
+    assert_eq!(json.as_canonical(), reading.canonical);
+    assert_eq!(Json::parse(json.as_canonical()).unwrap().as_canonical(), reading.canonical);
 
     // serde_json gives keys with this prefix a meaning of their own.
     if !reading.canonical.contains("$serde_json::")
@@ -78,15 +78,15 @@ fn parse(text: &str) -> Option<Reading> {
 }
 
 /// The canonical text by way of the accessors, which is how rules see a value.
-fn rebuilt(value: Value<'_>) -> String {
+fn rebuilt(value: JsonValue<'_>) -> String {
     let quoted = |text| serde_json::to_string(text).unwrap();
     match value.kind() {
-        ValueKind::Null => "null".into(),
-        ValueKind::Boolean => value.as_bool().unwrap().to_string(),
-        ValueKind::Number => value.as_number().unwrap().to_string(),
-        ValueKind::String => quoted(value.as_str().unwrap()),
-        ValueKind::Array => format!("[{}]", value.items().unwrap().map(rebuilt).collect::<Vec<_>>().join(",")),
-        ValueKind::Object => {
+        JsonKind::Null => "null".into(),
+        JsonKind::Boolean => value.as_bool().unwrap().to_string(),
+        JsonKind::Number => value.as_number().unwrap().to_string(),
+        JsonKind::String => quoted(value.as_str().unwrap()),
+        JsonKind::Array => format!("[{}]", value.items().unwrap().map(rebuilt).collect::<Vec<_>>().join(",")),
+        JsonKind::Object => {
             let member = |(key, _)| format!("{}:{}", quoted(key), rebuilt(value.get(key).unwrap()));
             format!("{{{}}}", value.members().unwrap().map(member).collect::<Vec<_>>().join(","))
         }

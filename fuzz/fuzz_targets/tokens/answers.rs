@@ -99,7 +99,7 @@ pub fn request(change: Change<'_>) {
         reached!("a changed request opened");
     }
     let bound = Binding::of(&token);
-    assert_eq!(sha256(request.args().as_str().as_bytes()), bound.fields[6], "it shows other arguments");
+    assert_eq!(sha256(request.args().as_canonical().as_bytes()), bound.fields[6], "it shows other arguments");
     assert_eq!(request.tool().as_str().as_bytes(), bound.fields[5]);
     assert_eq!((request.token(), request.id()), (&*token, bound.request));
     assert_printable(&request.to_string().replace('\n', " "));

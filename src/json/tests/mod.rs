@@ -24,7 +24,7 @@ fn json(text: &str) -> Json {
 fn canonical(text: &str) -> String {
     let parsed = json(text);
     let written = parsed.value().to_canonical();
-    assert_eq!(parsed.as_str(), written);
+    assert_eq!(parsed.as_canonical(), written);
     let again = json(&written);
     assert_eq!(again.value().to_canonical(), written);
     assert_eq!(again, parsed);

@@ -126,9 +126,9 @@ fn size_is_checked_before_the_text_is_read() {
 fn a_text_is_refused_if_its_canonical_form_would_be() {
     let padded = |canonical_size: usize| format!(r#"[1e20,"{}"]"#, "x".repeat(canonical_size - 26));
     let largest = json(&padded(MAX_BYTES));
-    assert_eq!(json(largest.as_str()).size(), MAX_BYTES);
+    assert_eq!(json(largest.as_canonical()).size(), MAX_BYTES);
     assert!(Json::parse(&padded(MAX_BYTES + 1)).unwrap_err().is_too_large());
-    assert_eq!(Json::parse_within("1e20", 4).unwrap().as_str().len(), 21);
+    assert_eq!(Json::parse_within("1e20", 4).unwrap().as_canonical().len(), 21);
 }
 
 #[test]

@@ -8,7 +8,7 @@ use proptest::sample::{Index, select};
 use proptest::test_runner::TestRng;
 
 use super::{canonical, json, seeded};
-use crate::json::{Json, Value, ValueKind};
+use crate::json::{Json, JsonKind, JsonValue};
 
 /// A value by its meaning: two are equal only if they mean the same.
 #[derive(Clone, Debug, PartialEq)]
@@ -96,11 +96,11 @@ fn spell_string(text: &str, rng: &mut TestRng) -> String {
 }
 
 /// The meaning of a parsed value, read through its accessors.
-fn meaning(value: Value<'_>) -> Model {
+fn meaning(value: JsonValue<'_>) -> Model {
     match value.kind() {
-        ValueKind::Null => Model::Word("null"),
-        ValueKind::Boolean => Model::Word(if value.as_bool().unwrap() { "true" } else { "false" }),
-        ValueKind::Number => {
+        JsonKind::Null => Model::Word("null"),
+        JsonKind::Boolean => Model::Word(if value.as_bool().unwrap() { "true" } else { "false" }),
+        JsonKind::Number => {
             let text = value.as_number().unwrap().to_string();
             let (mantissa, exponent) = text.split_once('e').unwrap_or((&text, "0"));
             let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
@@ -111,16 +111,16 @@ fn meaning(value: Value<'_>) -> Model {
                 .parse()
                 .map_or(Model::Word("0"), |n| Model::Number(n, exponent.parse::<i32>().unwrap() + shift))
         }
-        ValueKind::String => Model::String(value.as_str().unwrap().to_owned()),
-        ValueKind::Array => Model::Array(value.items().unwrap().map(meaning).collect()),
-        ValueKind::Object => {
+        JsonKind::String => Model::String(value.as_str().unwrap().to_owned()),
+        JsonKind::Array => Model::Array(value.items().unwrap().map(meaning).collect()),
+        JsonKind::Object => {
             Model::Object(value.members().unwrap().map(|(k, v)| (k.to_owned(), meaning(v))).collect())
         }
     }
 }
 
 /// Whether serde_json read the same content, as nearly as its floats can tell.
-fn agrees(ours: Value<'_>, theirs: &serde_json::Value) -> bool {
+fn agrees(ours: JsonValue<'_>, theirs: &serde_json::Value) -> bool {
     match theirs {
         serde_json::Value::Null => ours.is_null(),
         serde_json::Value::Bool(boolean) => ours.as_bool() == Some(*boolean),
@@ -128,7 +128,7 @@ fn agrees(ours: Value<'_>, theirs: &serde_json::Value) -> bool {
         serde_json::Value::Number(number) => {
             ours.as_number().zip(number.as_f64()).is_none_or(|(ours, theirs)| {
                 (ours.to_string().parse::<f64>().unwrap() - theirs).abs() <= theirs.abs() * 1e-14 + 1e-300
-            }) && ours.kind() == ValueKind::Number
+            }) && ours.kind() == JsonKind::Number
         }
         serde_json::Value::Array(items) => ours
             .items()
@@ -199,7 +199,7 @@ proptest! {
             check_against_serde_json(&damaged);
             check_against_serde_json(&String::from_iter(before));
             if let Ok(changed) = Json::parse(&damaged) {
-                prop_assert_eq!(changed == json(&text), changed.as_str() == json(&text).as_str());
+                prop_assert_eq!(changed == json(&text), changed.as_canonical() == json(&text).as_canonical());
             }
         }
     }

@@ -160,9 +160,9 @@ fn serializing_stops_at_the_size_limit() {
 #[test]
 fn from_value_keeps_every_digit_of_a_json() {
     let exact = json(r#"{"b":[0.10000000000000000001,1e+400,-7,2.5]}"#);
-    assert_eq!(text(&exact), exact.as_str());
+    assert_eq!(text(&exact), exact.as_canonical());
     assert_eq!(text(exact.get("b")), "[0.10000000000000000001,1e+400,-7,2.5]");
-    assert_eq!(text(Flattened { a: 1, rest: &exact }), exact.as_str().replace('{', r#"{"a":1,"#));
+    assert_eq!(text(Flattened { a: 1, rest: &exact }), exact.as_canonical().replace('{', r#"{"a":1,"#));
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use super::Result;
 use crate::document::{Node, quoted};
-use crate::json::{Decimal, Json, Value, ValueKind};
+use crate::json::{Decimal, Json, JsonKind, JsonValue};
 use crate::manifest::constraint::{Check, Operand, Type, ValueSet};
 use crate::manifest::words::{TYPES, word_for};
 
@@ -99,15 +99,15 @@ fn listed_kinds(values: &ValueSet) -> Kinds {
     others.chain(values.strings.first().map(|_| STRING)).reduce(|a, b| a | b).unwrap_or(ANY)
 }
 
-fn kind_of(value: Value<'_>) -> Kinds {
+fn kind_of(value: JsonValue<'_>) -> Kinds {
     match value.kind() {
-        ValueKind::Null => ANY,
-        ValueKind::Boolean => BOOLEAN,
-        ValueKind::Number if value.as_number().is_some_and(|number| number.is_integer()) => INTEGER,
-        ValueKind::Number => FRACTION,
-        ValueKind::String => STRING,
-        ValueKind::Array => ARRAY,
-        ValueKind::Object => OBJECT,
+        JsonKind::Null => ANY,
+        JsonKind::Boolean => BOOLEAN,
+        JsonKind::Number if value.as_number().is_some_and(|number| number.is_integer()) => INTEGER,
+        JsonKind::Number => FRACTION,
+        JsonKind::String => STRING,
+        JsonKind::Array => ARRAY,
+        JsonKind::Object => OBJECT,
     }
 }
 

@@ -37,7 +37,7 @@ pub(crate) fn check(check: &Check) -> String {
 
 fn operand(operand: &Operand) -> String {
     match operand {
-        Operand::Literal(value) => value.as_str().to_owned(),
+        Operand::Literal(value) => value.as_canonical().to_owned(),
         Operand::Var(name) => Object::default().with("var", string(name)).text(),
         Operand::Fact(name) => Object::default().with("fact", string(name)).text(),
     }

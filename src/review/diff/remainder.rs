@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use foldhash::HashSet;
 
 use super::gap::Side;
-use crate::json::{Json, Value, ValueKind};
+use crate::json::{Json, JsonKind, JsonValue};
 use crate::manifest::waivers::{LINTS, Waiver};
 use crate::manifest::words::word_for;
 use crate::manifest::{Manifest, normal};
@@ -55,8 +55,8 @@ pub(super) fn changes<'a>(
 
 fn compare(
     key: &str,
-    old: Option<Value<'_>>,
-    new: Option<Value<'_>>,
+    old: Option<JsonValue<'_>>,
+    new: Option<JsonValue<'_>>,
     explained: &Explained,
     changes: &mut Changes,
 ) {
@@ -65,7 +65,7 @@ fn compare(
         return;
     }
     let (both, partly_explained) = ([old, new], explained.above.contains(&folded));
-    let are_objects = both.iter().flatten().all(|value| value.kind() == ValueKind::Object);
+    let are_objects = both.iter().flatten().all(|value| value.kind() == JsonKind::Object);
     // A section with nothing but defaults is absent from the normal form.
     if are_objects && (partly_explained || old.is_some() == new.is_some() || !key.contains('.')) {
         let names: BTreeSet<_> = both

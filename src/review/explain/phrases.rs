@@ -77,7 +77,7 @@ pub(super) fn condition(When { args, facts, labels, key: _, then: _, quorum: _ }
 }
 
 fn literal(value: &Json) -> String {
-    excerpt(value.as_str(), 80)
+    excerpt(value.as_canonical(), 80)
 }
 
 fn operand(operand: &Operand) -> String {

@@ -70,7 +70,8 @@ impl Case {
             )
         });
         let grants = self.presentable(call);
-        let lost_secret = step.gap() == Some(Gap::Secret) && !request.as_json().as_str().contains(REDACTED);
+        let lost_secret =
+            step.gap() == Some(Gap::Secret) && !request.as_json().as_canonical().contains(REDACTED);
         if matches!(step.gap(), Some(Gap::Missing(_)))
             || lost_secret
             || by_approval && grants.len() < call.grants.len()

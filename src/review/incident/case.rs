@@ -6,7 +6,7 @@ use super::calls::Calls;
 use super::script::{Entry, Kind, Writer};
 use crate::audit::Event;
 use crate::digest::Digest;
-use crate::json::Value;
+use crate::json::JsonValue;
 use crate::net::Target;
 use crate::path::PathAccess;
 use crate::review::steps::{Action, Decided, Gap, Step};
@@ -34,7 +34,7 @@ pub(super) struct Case {
 }
 
 /// Any JSON value of a log as YAML: none has more levels than this.
-pub(super) fn payload(value: Value<'_>) -> String {
+pub(super) fn payload(value: JsonValue<'_>) -> String {
     yaml::value(value, 128).unwrap_or_default()
 }
 

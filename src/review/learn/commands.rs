@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::draft::Draft;
 use super::never;
-use crate::json::Value;
+use crate::json::JsonValue;
 use crate::review::yaml;
 use crate::shell;
 use crate::text::excerpt;
@@ -21,7 +21,7 @@ pub(super) struct Commands {
 
 impl Commands {
     /// Takes `value` if it is a string or a list of words, and says whether it was.
-    pub fn add(commands: &mut Option<Self>, value: Value<'_>) -> bool {
+    pub fn add(commands: &mut Option<Self>, value: JsonValue<'_>) -> bool {
         let listed =
             || value.items()?.map(|word| word.as_str().map(str::to_owned)).collect::<Option<Vec<_>>>();
         let (line, words) = match (value.as_str(), listed()) {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::draft::{Draft, some_of};
 use super::shape::{Fields, Numbers};
 use super::{bump, never};
-use crate::json::{Decimal, Value};
+use crate::json::{Decimal, JsonValue};
 use crate::review::text::counted;
 use crate::review::yaml;
 
@@ -50,7 +50,7 @@ struct Free {
 }
 
 impl Literal {
-    fn of(value: Value<'_>) -> Self {
+    fn of(value: JsonValue<'_>) -> Self {
         let is_flat =
             value.members().is_none() && value.as_str().is_none_or(|text| text.len() <= MAX_VALUE_BYTES);
         let text = || yaml::value(value, 1).filter(|text| text.len() <= MAX_VALUE_BYTES).map(Self::Yaml);
@@ -60,13 +60,13 @@ impl Literal {
 
 impl Holds {
     /// `fields` has taken `args` already, and bounds the names.
-    fn sample(args: Value<'_>, fields: &Fields) -> Sample {
+    fn sample(args: JsonValue<'_>, fields: &Fields) -> Sample {
         let members = args.members().into_iter().flatten();
         let known = members.filter(|(name, value)| !value.is_null() && fields.members.contains_key(*name));
         known.map(|(name, value)| (name.to_owned(), Literal::of(value))).collect()
     }
 
-    pub fn add_held(&mut self, args: Option<Value<'_>>, fields: &Fields, quorum: u64, cause: String) {
+    pub fn add_held(&mut self, args: Option<JsonValue<'_>>, fields: &Fields, quorum: u64, cause: String) {
         bump(&mut self.held);
         self.quorum = self.quorum.max(quorum);
         self.causes.insert(cause);
@@ -79,7 +79,7 @@ impl Holds {
         }
     }
 
-    pub fn add_free(&mut self, args: Option<Value<'_>>, fields: &Fields) {
+    pub fn add_free(&mut self, args: Option<JsonValue<'_>>, fields: &Fields) {
         bump(&mut self.free);
         self.blind |= args.is_none();
         for (name, literal) in args.map(|args| Self::sample(args, fields)).unwrap_or_default() {

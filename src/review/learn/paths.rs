@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::draft::{Draft, some_of};
 use super::shape::Role;
 use super::{bump, commonest, never};
-use crate::json::Value;
+use crate::json::JsonValue;
 use crate::manifest::paths::PathPolicy;
 use crate::path::{Glob, NormalPath, PathAccess, sensitivity};
 use crate::review::steps::{Action, Step};
@@ -56,7 +56,7 @@ impl Paths {
             }
             (Action::Path(_), Rule::PathDenied, Some(path)) => _ = self.denied.insert(path.to_owned()),
             (Action::Call(call), Rule::PathDenied, _) => {
-                let args = call.request.get("args").and_then(Value::members).into_iter().flatten();
+                let args = call.request.get("args").and_then(JsonValue::members).into_iter().flatten();
                 let paths = args.filter(|(name, _)| Role::of(name) == Role::Path);
                 self.denied.extend(paths.filter_map(|(_, path)| path.as_str().map(str::to_owned)));
             }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::bump;
 use super::commands::Commands;
-use crate::json::{Decimal, Value};
+use crate::json::{Decimal, JsonValue};
 use crate::manifest::constraint::Binding;
 use crate::manifest::words::{BINDINGS, word_for};
 use crate::review::steps::LoggedRun;
@@ -111,7 +111,7 @@ impl Numbers {
 }
 
 impl Fields {
-    pub fn add(&mut self, object: Value<'_>, run: &LoggedRun, level: usize) {
+    pub fn add(&mut self, object: JsonValue<'_>, run: &LoggedRun, level: usize) {
         bump(&mut self.count);
         for (name, value) in object.members().into_iter().flatten() {
             let has_room =
@@ -128,7 +128,7 @@ impl Fields {
 }
 
 impl Shape {
-    fn add(&mut self, value: Value<'_>, run: &LoggedRun, level: usize) {
+    fn add(&mut self, value: JsonValue<'_>, run: &LoggedRun, level: usize) {
         if value.is_null() {
             self.had_null = true;
             return;

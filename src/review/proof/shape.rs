@@ -1,6 +1,6 @@
 //! What can be read off a list of checks: the kinds, bounds and literals of the values that pass.
 
-use crate::json::{Decimal, Json, Value, ValueKind};
+use crate::json::{Decimal, Json, JsonKind, JsonValue};
 use crate::manifest::constraint::{Check, Constraint, Operand, Type};
 
 /// A set of the kinds of value, with whole numbers apart from the rest.
@@ -23,14 +23,14 @@ pub(super) fn is_subset(kinds: Kinds, of: Kinds) -> bool {
     kinds & !of == 0
 }
 
-fn kind_of(value: Value<'_>) -> Kinds {
+fn kind_of(value: JsonValue<'_>) -> Kinds {
     match value.kind() {
-        ValueKind::Null => NULL,
-        ValueKind::Boolean => BOOLEAN,
-        ValueKind::Number => NUMBER,
-        ValueKind::String => STRING,
-        ValueKind::Array => ARRAY,
-        ValueKind::Object => OBJECT,
+        JsonKind::Null => NULL,
+        JsonKind::Boolean => BOOLEAN,
+        JsonKind::Number => NUMBER,
+        JsonKind::String => STRING,
+        JsonKind::Array => ARRAY,
+        JsonKind::Object => OBJECT,
     }
 }
 

@@ -16,7 +16,7 @@ use crate::audit::Event;
 use crate::digest::Digest;
 use crate::enforcer::Enforcer;
 use crate::error::{Error, ErrorKind};
-use crate::json::{Json, Value};
+use crate::json::{Json, JsonValue};
 use crate::keys::Keys;
 use crate::manifest::Manifest;
 use crate::run::{NewChild, NewRun};
@@ -93,7 +93,7 @@ impl Replay {
             format!("run {} cannot start: {error}{remedy}", excerpt(logged.id.as_str(), 64))
         };
         let defaults = self.vars.iter().map(|(name, value)| (name.as_str(), value.value()));
-        let vars = defaults.chain(event.get("vars").and_then(Value::members).into_iter().flatten());
+        let vars = defaults.chain(event.get("vars").and_then(JsonValue::members).into_iter().flatten());
 
         let Some(parent) = &logged.parent else {
             let nonce = Digest::of(logged.chain.as_bytes()).short().0;

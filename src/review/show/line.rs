@@ -1,7 +1,7 @@
 //! One event in words.
 
 use crate::audit::Event;
-use crate::json::Value;
+use crate::json::JsonValue;
 use crate::text::excerpt;
 
 pub(super) struct Line<'a> {
@@ -93,7 +93,7 @@ impl Line<'_> {
 
     fn member(&self, name: &str) -> Option<String> {
         let value = self.event.get(name)?;
-        let plain = |value: Value<'_>| value.as_str().map_or_else(|| value.to_canonical(), str::to_owned);
+        let plain = |value: JsonValue<'_>| value.as_str().map_or_else(|| value.to_canonical(), str::to_owned);
         let text = match (name, value.items()) {
             ("approvers" | "skipped" | "addresses", Some(items)) => {
                 items.map(plain).collect::<Vec<_>>().join(", ")

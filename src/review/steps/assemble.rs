@@ -9,7 +9,7 @@ use super::requests::Requests;
 use super::{Action, Call, Grant, LoggedRun, Step};
 use crate::audit::Event;
 use crate::ids::Subject;
-use crate::json::Value;
+use crate::json::JsonValue;
 use crate::path::PathAccess;
 use crate::run::MAX_DEPTH;
 use crate::state::Outcome;
@@ -148,7 +148,7 @@ impl Pending {
             (_, Some("hold")) => self.hold = Some(event.clone()),
             (_, Some("allow")) => return Some(self.call.take()),
             _ => {
-                call.grants = match event.get("presented").and_then(Value::items) {
+                call.grants = match event.get("presented").and_then(JsonValue::items) {
                     Some(presented) => presented.map(|each| grant(each).unwrap_or(Grant::Forged)).collect(),
                     None => call.request.get("approvals").map(|_| Grant::Forged).into_iter().collect(),
                 };
@@ -159,7 +159,7 @@ impl Pending {
     }
 }
 
-fn grant(members: Value<'_>) -> Option<Grant> {
+fn grant(members: JsonValue<'_>) -> Option<Grant> {
     let text = |name| members.get(name)?.as_str();
     Some(Grant::Given {
         chain: text("chain")?.to_owned(),

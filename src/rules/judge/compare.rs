@@ -1,21 +1,21 @@
 //! The checks that look at one value alone. `None` means that the value has a type that they cannot judge.
 
-use crate::json::{Value, ValueKind};
+use crate::json::{JsonKind, JsonValue};
 use crate::manifest::constraint::{Check, Type};
 
 #[inline]
-pub(super) fn has_type(value: Value<'_>, wanted: Type) -> bool {
+pub(super) fn has_type(value: JsonValue<'_>, wanted: Type) -> bool {
     match wanted {
-        Type::String => value.kind() == ValueKind::String,
+        Type::String => value.kind() == JsonKind::String,
         Type::Integer => value.as_number().is_some_and(|number| number.is_integer()),
-        Type::Number => value.kind() == ValueKind::Number,
-        Type::Boolean => value.kind() == ValueKind::Boolean,
-        Type::Array => value.kind() == ValueKind::Array,
-        Type::Object => value.kind() == ValueKind::Object,
+        Type::Number => value.kind() == JsonKind::Number,
+        Type::Boolean => value.kind() == JsonKind::Boolean,
+        Type::Array => value.kind() == JsonKind::Array,
+        Type::Object => value.kind() == JsonKind::Object,
     }
 }
 
-pub(super) fn within_length(value: Value<'_>, max: usize) -> Option<bool> {
+pub(super) fn within_length(value: JsonValue<'_>, max: usize) -> Option<bool> {
     match value.as_str() {
         Some(text) => Some(text.len() <= max || text.chars().nth(max).is_none()),
         None => Some(value.items()?.len() <= max),
@@ -23,7 +23,7 @@ pub(super) fn within_length(value: Value<'_>, max: usize) -> Option<bool> {
 }
 
 /// For `equals`, `min`, `max`, `starts_with` and `ends_with`.
-pub(super) fn compare(check: &Check, value: Value<'_>, operand: Value<'_>) -> Option<bool> {
+pub(super) fn compare(check: &Check, value: JsonValue<'_>, operand: JsonValue<'_>) -> Option<bool> {
     match check {
         Check::Min(_) => Some(value.as_number()? >= operand.as_number()?),
         Check::Max(_) => Some(value.as_number()? <= operand.as_number()?),

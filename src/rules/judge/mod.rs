@@ -7,7 +7,7 @@ mod report;
 use self::compare::{compare, complaint, has_type, within_length};
 pub(crate) use self::report::{Judgement, Place, Report};
 use super::scope::Scope;
-use crate::json::Value;
+use crate::json::JsonValue;
 use crate::manifest::constraint::{Check, Constraint, Members, Operand};
 use crate::rule::Rule;
 
@@ -56,7 +56,7 @@ impl<'a, 'r> Judge<'a, 'r> {
     pub fn members(
         &mut self,
         members: &'a Members,
-        object: Option<Value<'_>>,
+        object: Option<JsonValue<'_>>,
         place: &Place<'_>,
     ) -> Judgement {
         self.members_present(members, object, place).0
@@ -66,7 +66,7 @@ impl<'a, 'r> Judge<'a, 'r> {
     pub fn members_present(
         &mut self,
         members: &'a Members,
-        object: Option<Value<'_>>,
+        object: Option<JsonValue<'_>>,
         place: &Place<'_>,
     ) -> (Judgement, usize) {
         let (mut all, mut present) = (Judgement::PASS, 0_usize);
@@ -103,7 +103,12 @@ impl<'a, 'r> Judge<'a, 'r> {
 
     /// Judges a value that is present.
     #[inline]
-    pub fn value(&mut self, constraint: &'a Constraint, value: Value<'_>, place: &Place<'_>) -> Judgement {
+    pub fn value(
+        &mut self,
+        constraint: &'a Constraint,
+        value: JsonValue<'_>,
+        place: &Place<'_>,
+    ) -> Judgement {
         let mut all = Judgement::PASS;
         for check in &constraint.checks {
             let passed = self.check_plainly(check, value);
@@ -116,7 +121,7 @@ impl<'a, 'r> Judge<'a, 'r> {
 
     /// Judges a value by one check, taken out of its constraint.
     #[cfg(feature = "cli")]
-    pub fn alone(&mut self, check: &'a Check, value: Value<'_>) -> Judgement {
+    pub fn alone(&mut self, check: &'a Check, value: JsonValue<'_>) -> Judgement {
         let constraint = Constraint { key: String::new(), optional: false, checks: Vec::new() };
         let site = Site { constraint: &constraint, check, place: &Place::Arguments };
         self.finish_check(check, site, value, self.check_plainly(check, value))
@@ -125,7 +130,7 @@ impl<'a, 'r> Judge<'a, 'r> {
     /// The checks that need no report on the way, which are the most common. `None` for a value of a type
     /// that the check cannot judge, and for every other check.
     #[inline(always)]
-    fn check_plainly(&self, check: &Check, value: Value<'_>) -> Option<bool> {
+    fn check_plainly(&self, check: &Check, value: JsonValue<'_>) -> Option<bool> {
         match check {
             Check::Type(wanted) => has_type(value, *wanted).then_some(true),
             Check::OneOf(values) => values.contains(value),
@@ -142,7 +147,7 @@ impl<'a, 'r> Judge<'a, 'r> {
         &mut self,
         check: &'a Check,
         site: Site<'_>,
-        value: Value<'_>,
+        value: JsonValue<'_>,
         passed: Option<bool>,
     ) -> Judgement {
         match check {
@@ -179,7 +184,7 @@ impl<'a, 'r> Judge<'a, 'r> {
     }
 
     /// Reports the outcome of a check. `None` is a value of a type that the check cannot judge.
-    fn conclude(&mut self, site: Site<'_>, value: Value<'_>, passed: Option<bool>) -> Judgement {
+    fn conclude(&mut self, site: Site<'_>, value: JsonValue<'_>, passed: Option<bool>) -> Judgement {
         match passed {
             Some(true) => Judgement::PASS,
             Some(false) => self.fail(site, Judgement::FAIL, || complaint(site.check).into()),
@@ -198,7 +203,7 @@ impl<'a, 'r> Judge<'a, 'r> {
         judgement
     }
 
-    fn against(&mut self, site: Site<'_>, value: Value<'_>, operand: &'a Operand) -> Judgement {
+    fn against(&mut self, site: Site<'_>, value: JsonValue<'_>, operand: &'a Operand) -> Judgement {
         let resolved = self.scope.resolve(operand);
         if let (None, Operand::Fact(name)) = (resolved, operand) {
             let describe = || (site.key(), format!("is compared with the fact `{name}`, which is missing"));
@@ -209,7 +214,7 @@ impl<'a, 'r> Judge<'a, 'r> {
         self.conclude(site, value, passed)
     }
 
-    fn items(&mut self, site: Site<'_>, value: Value<'_>, inner: &'a Constraint) -> Judgement {
+    fn items(&mut self, site: Site<'_>, value: JsonValue<'_>, inner: &'a Constraint) -> Judgement {
         let Some(items) = value.items() else { return self.conclude(site, value, None) };
         let any_item = self.any_item;
         let mut judged = items.enumerate().map(|(index, item)| match item.is_null() && inner.optional {
@@ -223,7 +228,7 @@ impl<'a, 'r> Judge<'a, 'r> {
         }
     }
 
-    fn fields(&mut self, site: Site<'_>, value: Value<'_>, members: &'a Members) -> Judgement {
+    fn fields(&mut self, site: Site<'_>, value: JsonValue<'_>, members: &'a Members) -> Judgement {
         let Some(mut present) = value.members() else { return self.conclude(site, value, None) };
         let stranger = present.find(|(name, _)| !members.contains_key(*name));
         let unknown =
@@ -231,7 +236,7 @@ impl<'a, 'r> Judge<'a, 'r> {
         unknown | self.members(members, Some(value), site.place)
     }
 
-    fn any_of(&mut self, site: Site<'_>, value: Value<'_>, options: &'a [Constraint]) -> Judgement {
+    fn any_of(&mut self, site: Site<'_>, value: JsonValue<'_>, options: &'a [Constraint]) -> Judgement {
         let mut quiet = Judge { scope: self.scope, report: None, any_item: self.any_item };
         let mut all = Judgement::FAIL;
         let mut lacks_only_a_source = None;
@@ -254,7 +259,7 @@ impl<'a, 'r> Judge<'a, 'r> {
         Judgement { unsourced: true, unsure: all.unsure, ..Judgement::PASS }
     }
 
-    fn not(&mut self, site: Site<'_>, value: Value<'_>, inner: &'a Constraint) -> Judgement {
+    fn not(&mut self, site: Site<'_>, value: JsonValue<'_>, inner: &'a Constraint) -> Judgement {
         // Even in a `when` entry `items` means every element here: one good element must not hide the rest.
         let inner = Judge::quiet(self.scope).value(inner, value, site.place);
         if !inner.matches() {

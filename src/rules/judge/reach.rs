@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::{Judge, Judgement, Place, Site};
-use crate::json::{Json, Value};
+use crate::json::{Json, JsonValue};
 use crate::manifest::constraint::{Check, Command, Constraint, Origins};
 use crate::net::{Method, Target};
 use crate::path::PathAccess;
@@ -28,7 +28,7 @@ impl<'a> Judge<'a, '_> {
         Judgement { unsure: malformed, ..Judgement::FAIL }.enforced_if(!finding.observable)
     }
 
-    pub(super) fn path(&mut self, site: Site<'_>, value: Value<'_>, access: PathAccess) -> Judgement {
+    pub(super) fn path(&mut self, site: Site<'_>, value: JsonValue<'_>, access: PathAccess) -> Judgement {
         let Some(path) = value.as_str() else { return self.conclude(site, value, None) };
         let (mut all, mut some_reading_passed) = (Judgement::PASS, false);
         let (policy, acting) = (&self.scope.policy.paths, self.scope.acting_paths);
@@ -40,7 +40,7 @@ impl<'a> Judge<'a, '_> {
         Judgement { unsure: all.unsure || all.failed && some_reading_passed, ..all }
     }
 
-    pub(super) fn url(&mut self, site: Site<'_>, value: Value<'_>, method: &Method) -> Judgement {
+    pub(super) fn url(&mut self, site: Site<'_>, value: JsonValue<'_>, method: &Method) -> Judgement {
         let Some(url) = value.as_str() else { return self.conclude(site, value, None) };
         let checked = match Target::parse(url) {
             Ok(target) => check_url(
@@ -52,7 +52,12 @@ impl<'a> Judge<'a, '_> {
         checked.map_or_else(|finding| self.relay(site, finding), |()| Judgement::PASS)
     }
 
-    pub(super) fn argv(&mut self, site: Site<'_>, value: Value<'_>, commands: &'a [Command]) -> Judgement {
+    pub(super) fn argv(
+        &mut self,
+        site: Site<'_>,
+        value: JsonValue<'_>,
+        commands: &'a [Command],
+    ) -> Judgement {
         let words: Option<Vec<Cow<'_, str>>> = match value.as_str().map(shell::split) {
             Some(Ok(words)) => Some(words.into_iter().map(Cow::Owned).collect()),
             Some(Err(cause)) => {
@@ -149,7 +154,7 @@ impl<'a> Judge<'a, '_> {
         &mut self,
         place: &Place<'_>,
         site: Site<'_>,
-        value: Value<'_>,
+        value: JsonValue<'_>,
         origins: &Origins,
     ) -> Judgement {
         if let Some(items) = value.items() {
@@ -165,7 +170,12 @@ impl<'a> Judge<'a, '_> {
         )
     }
 
-    pub(super) fn links_sourced(&mut self, site: Site<'_>, value: Value<'_>, origins: &Origins) -> Judgement {
+    pub(super) fn links_sourced(
+        &mut self,
+        site: Site<'_>,
+        value: JsonValue<'_>,
+        origins: &Origins,
+    ) -> Judgement {
         let Some(text) = value.as_str() else { return self.conclude(site, value, None) };
         links(text).fold(Judgement::PASS, |all, text| {
             all | self.trace(site, Sought { text, is_string: true }, origins)

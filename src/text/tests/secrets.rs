@@ -178,7 +178,7 @@ fn json_is_searched_in_names_strings_and_numbers() {
     ] {
         let json = Json::parse(text).unwrap();
         assert_eq!(secrets.find_in(&json), Some("a registered secret"), "{text}");
-        assert_eq!(secrets.redact_json(&json).as_str(), redacted);
+        assert_eq!(secrets.redact_json(&json).as_canonical(), redacted);
         assert_eq!(secrets.find_in(&secrets.redact_json(&json)), None);
     }
 }

@@ -47,7 +47,7 @@ impl ServerHandler for Gateway {
             let catalogue = server.catalogue().await;
             let visible = catalogue.visible(self.run.manifest());
             // A server may describe a tool with what it was configured with.
-            let redacted = visible.map(|tool| self.run.redact(tool.as_json().as_str()));
+            let redacted = visible.map(|tool| self.run.redact(tool.as_json().as_canonical()));
             tools.extend(redacted.filter_map(|tool| serde_json::from_str::<Tool>(&tool).ok()));
         }
         for tool in &mut tools {

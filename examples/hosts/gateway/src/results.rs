@@ -6,7 +6,7 @@
 use std::time::SystemTime;
 
 use rmcp::model::{CallToolResult, ContentBlock};
-use runfence::{Denial, Json, Permit, Run, ToolResult, ValueKind};
+use runfence::{Denial, Json, JsonKind, Permit, Run, ToolResult};
 use serde_json::{Map, Value};
 
 /// Content blocks are checked as this extra member of the structured content. So a manifest's paths start at
@@ -46,7 +46,7 @@ pub fn complete_error(permit: Permit, text: &str) -> Result<CallToolResult, Deni
 fn complete_text(run: &Run, permit: Permit, text: &str) -> Result<CallToolResult, Denial> {
     let data = Json::parse(text)
         .ok()
-        .filter(|json| matches!(json.value().kind(), ValueKind::Object | ValueKind::Array));
+        .filter(|json| matches!(json.value().kind(), JsonKind::Object | JsonKind::Array));
     // JSON is redacted string by string. A secret that is itself JSON, such as a credentials file, is in none
     // of them, and is found only in the text.
     let data = data.filter(|_| Json::parse(&run.redact(text)).is_ok());

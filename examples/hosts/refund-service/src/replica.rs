@@ -137,12 +137,12 @@ impl Replica {
         for call in run.unknown_calls() {
             let status = executor::Request::Status {
                 run: run.id().clone(),
-                call: call.id,
+                call: call.call_id,
                 credential_expires_at: call.credential_expires_at,
             };
             match wire::call(&self.executor, &status) {
-                Ok(executor::Reply::Paid) => run.settle(call.id, Outcome::Succeeded, now())?,
-                Ok(executor::Reply::Refused(_)) => run.settle(call.id, Outcome::Failed, now())?,
+                Ok(executor::Reply::Paid) => run.settle(call.call_id, Outcome::Succeeded, now())?,
+                Ok(executor::Reply::Refused(_)) => run.settle(call.call_id, Outcome::Failed, now())?,
                 Ok(executor::Reply::NotYet) | Err(_) => {}
             }
         }
@@ -152,7 +152,8 @@ impl Replica {
     /// Sends the credential once, and never again: only the executor can say what became of it.
     fn pay(&mut self, run: &Run, permit: Permit) -> Reply {
         let sent = permit.args().and_then(|args| {
-            let (run, subject, args) = (run.id().clone(), run.subject().clone(), args.as_str().to_owned());
+            let (run, subject, args) =
+                (run.id().clone(), run.subject().clone(), args.as_canonical().to_owned());
             let payment = Payment { credential: permit.credential()?, run, subject, args };
             Ok(wire::call(&self.executor, &executor::Request::Pay(payment)))
         });

@@ -2,7 +2,7 @@
 
 use postgres::Transaction;
 use postgres::types::Type;
-use runfence::{Checkpoint, Enforcer, NewRun, Record, Run, RunId, SavedRun, Subject};
+use runfence::{Checkpoint, Enforcer, NewRun, Run, RunId, SavedRun, StoredRecord, Subject};
 
 use crate::database::Database;
 use crate::{Result, now};
@@ -67,7 +67,7 @@ impl Store {
     }
 }
 
-fn compare_and_swap(transaction: &mut Transaction<'_>, kind: &str, record: &Record) -> Result<bool> {
+fn compare_and_swap(transaction: &mut Transaction<'_>, kind: &str, record: &StoredRecord) -> Result<bool> {
     let previous = record.previous_sequence().map(i64::try_from).transpose()?;
     let next = i64::try_from(record.sequence())?;
     let row = transaction.query_typed_one(

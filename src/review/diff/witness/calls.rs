@@ -26,7 +26,7 @@ pub(super) struct Call {
 impl Call {
     pub fn part(&self, part: Part) -> String {
         let members = self.values.iter().filter(|((own, _), _)| *own == part);
-        object(members.map(|((_, name), value)| (name.as_str(), value.as_str())))
+        object(members.map(|((_, name), value)| (name.as_str(), value.as_canonical())))
     }
 
     pub fn with(&self, part: Part, name: &str, value: Option<Json>) -> Self {

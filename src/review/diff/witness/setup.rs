@@ -54,7 +54,8 @@ impl World<'_> {
         let said = |all: bool| {
             let named =
                 sourced.iter().filter(|(is_varied, ..)| all || !is_varied).flat_map(|(_, leaves, _)| leaves);
-            let words: Vec<_> = named.map(|leaf| leaf.value().as_str().unwrap_or(leaf.as_str())).collect();
+            let words: Vec<_> =
+                named.map(|leaf| leaf.value().as_str().unwrap_or(leaf.as_canonical())).collect();
             Vec::from_iter((!words.is_empty()).then(|| Step::text("user", &words.join(" "))))
         };
         let mut ways = vec![said(false)];
@@ -99,13 +100,15 @@ impl World<'_> {
         });
         let meeting: Vec<_> = meeting.collect();
         let record = |value: &Json| {
-            let text = value.value().as_str().unwrap_or(value.as_str());
+            let text = value.value().as_str().unwrap_or(value.as_canonical());
             let value =
                 if source.within { Json::string(&format!("See {text} for more")) } else { value.clone() };
             let value = if source.member_names { object([(text, "true")]) } else { value.to_string() };
             let Some((last, above)) = source.field.split_last() else { return value };
-            let others =
-                meeting.iter().filter(|(name, _)| name != last).map(|(name, value)| (*name, value.as_str()));
+            let others = meeting
+                .iter()
+                .filter(|(name, _)| name != last)
+                .map(|(name, value)| (*name, value.as_canonical()));
             nested(above, &object(others.chain([(last.as_str(), value.as_str())])))
         };
         let result = format!("[{}]", values.iter().map(record).collect::<Vec<_>>().join(", "));
@@ -121,7 +124,7 @@ fn leaves(value: &Json) -> Vec<Json> {
         .into_iter()
         .flatten()
         .chain(value.value().members().into_iter().flatten().map(|(_, member)| member));
-    match value.as_str().starts_with(['[', '{']) {
+    match value.as_canonical().starts_with(['[', '{']) {
         true => inner
             .flat_map(|inner| Json::parse(&inner.to_canonical()))
             .flat_map(|inner| leaves(&inner))

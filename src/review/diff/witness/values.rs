@@ -158,7 +158,7 @@ impl Values<'_> {
             return Vec::new();
         }
         let elements = self.inner(&edges.items);
-        let first = elements.first().map_or("1", Json::as_str);
+        let first = elements.first().map_or("1", Json::as_canonical);
         let long = edges
             .lengths
             .iter()
@@ -181,11 +181,12 @@ impl Values<'_> {
             .collect();
         let with = |changed: &str, value: Option<&str>| {
             let others = choices.iter().filter(|(name, ..)| *name != changed);
-            let others = others.filter_map(|(name, passing, _)| Some((*name, passing.as_ref()?.as_str())));
+            let others =
+                others.filter_map(|(name, passing, _)| Some((*name, passing.as_ref()?.as_canonical())));
             object(others.chain(value.map(|value| (changed, value))))
         };
         let varied = choices.iter().flat_map(|(name, _, values)| {
-            values.iter().map(|value| Some(value.as_str())).chain([None]).map(|value| with(name, value))
+            values.iter().map(|value| Some(value.as_canonical())).chain([None]).map(|value| with(name, value))
         });
         let varied = varied.take_while(|text| self.search.effort.spend(text.len()));
         [with("unlisted", None), with("unlisted", Some("1"))].into_iter().chain(varied).collect()

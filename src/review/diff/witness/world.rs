@@ -112,7 +112,7 @@ impl<'a> World<'a> {
                         );
                         vec![(
                             "start",
-                            object([("id", r#""run_2""#), ("user", user.as_str()), ("vars", &vars)]),
+                            object([("id", r#""run_2""#), ("user", user.as_canonical()), ("vars", &vars)]),
                         )]
                     }
                     _ => Vec::new(),
