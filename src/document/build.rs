@@ -3,13 +3,12 @@
 use std::fmt::Display;
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 
-use super::Format;
 use super::error::{LoadError, quoted};
-use super::tree::{Content, Member, Position, Step, Tree};
-
-const MERGE_KEY: &str = "<<";
+use super::mapping::OpenMapping;
+use super::tree::{Kind, Position, Step, Tree, Value};
+use super::{Document, Format};
 
 /// Aliases may add one node for each this many bytes of the size limit.
 const BYTES_PER_ALIASED_NODE: usize = 16;
@@ -39,38 +38,24 @@ struct Open {
 }
 
 enum Children {
-    List(Vec<Tree>),
+    List(Vec<Value>),
     Mapping(OpenMapping),
-}
-
-#[derive(Default)]
-struct OpenMapping {
-    members: Vec<Member>,
-    merged: Vec<Member>,
-    seen: HashMap<Arc<str>, Option<Position>>,
-    /// The key whose value comes next.
-    key: Option<Key>,
-}
-
-struct Key {
-    text: Arc<str>,
-    position: Option<Position>,
-    merges: bool,
 }
 
 pub(super) struct Builder {
     format: Format,
     keeps_positions: bool,
+    tree: Tree,
     open: Vec<Open>,
-    anchors: HashMap<usize, (Tree, Size)>,
+    anchors: HashMap<usize, (Value, Size)>,
     aliased: Size,
-    root: Option<Tree>,
+    root: Option<Value>,
 }
 
 impl Builder {
     pub fn new(format: Format) -> Self {
-        let (open, anchors, aliased) = Default::default();
-        Self { format, keeps_positions: true, open, anchors, aliased, root: None }
+        let (tree, open, anchors, aliased) = Default::default();
+        Self { format, keeps_positions: true, tree, open, anchors, aliased, root: None }
     }
 
     /// For text that the user never saw, in which a line would mean nothing.
@@ -91,7 +76,7 @@ impl Builder {
         let mut path = String::new();
         let steps = self.open.iter().filter_map(|open| match &open.children {
             Children::List(items) => Some(Step::Index(items.len())),
-            Children::Mapping(mapping) => mapping.key.as_ref().map(|key| Step::Key(&key.text)),
+            Children::Mapping(mapping) => mapping.key.map(|key| Step::Key(self.tree.text(key))),
         });
         steps.for_each(|step| step.append_to(&mut path));
         path
@@ -128,11 +113,17 @@ impl Builder {
         let Some(Open { position, anchor, size, children }) = self.open.pop() else {
             return Ok(());
         };
-        let content = match children {
-            Children::List(items) => Content::List(items.into()),
-            Children::Mapping(mapping) => Content::Mapping(mapping.finish().into()),
+        let (kind, children) = match children {
+            Children::List(items) => (Kind::List, items),
+            Children::Mapping(mapping) => (Kind::Mapping, mapping.finish(&self.tree)),
         };
-        self.attach(Tree { position, content }, Size { depth: size.depth.saturating_add(1), ..size }, anchor)
+        // No text has more values than bytes, but a merge within a merge copies its members at each level.
+        if self.tree.value_count().saturating_add(children.len()) > self.format.max_bytes {
+            let message = "merge keys copy too many members; write the mapping without nested `<<`";
+            return Err(LoadError::new(position, &self.path(), message));
+        }
+        let value = self.tree.add_parent(position, kind, &children);
+        self.attach(value, Size { depth: size.depth.saturating_add(1), ..size }, anchor)
     }
 
     pub fn scalar(
@@ -145,9 +136,9 @@ impl Builder {
         if plain && text.is_empty() {
             return Err(self.nothing_written(position));
         }
-        let content = if plain { Content::Plain(text.into()) } else { Content::Quoted(text.into()) };
-        let size = Size { nodes: 1, bytes: text.len(), depth: 0 };
-        self.attach(Tree { position: self.kept(position), content }, size, anchor)
+        let kind = if plain { Kind::Plain } else { Kind::Quoted };
+        let value = self.tree.add_scalar(self.kept(position), kind, text);
+        self.attach(value, Size { nodes: 1, bytes: text.len(), depth: 0 }, anchor)
     }
 
     fn nothing_written(&self, position: Position) -> LoadError {
@@ -159,16 +150,17 @@ impl Builder {
             Some(Children::Mapping(OpenMapping { key: None, .. })) => {
                 return self.error(position, "a key is missing here");
             }
-            Some(Children::Mapping(OpenMapping { key: Some(key), .. })) => key,
+            Some(Children::Mapping(OpenMapping { key: Some(key), .. })) => *key,
         };
-        let remedy = if key.text.starts_with(|c: char| c.is_ascii_digit()) {
+        let text = self.tree.text(key);
+        let remedy = if text.starts_with(|c: char| c.is_ascii_digit()) {
             "a comma ends a value between braces, so write numbers as 1500 or 1.5 and put text in quotes"
-        } else if key.text.contains(':') {
+        } else if text.contains(':') {
             "put a space after the colon"
         } else {
             "give it one (`[]` is an empty list, `{}` an empty mapping) or remove the key"
         };
-        LoadError::new(key.position, &self.path(), format!("{} has no value; {remedy}", quoted(&key.text)))
+        LoadError::new(key.position, &self.path(), format!("{} has no value; {remedy}", quoted(text)))
     }
 
     fn empty(&self) -> LoadError {
@@ -176,7 +168,7 @@ impl Builder {
     }
 
     pub fn alias(&mut self, position: Position, anchor: usize) -> Result<(), LoadError> {
-        let Some((tree, size)) = self.anchors.get(&anchor).cloned() else {
+        let Some((value, size)) = self.anchors.get(&anchor).copied() else {
             return Err(self.error(position, "this alias is inside its own anchor, so it would never end"));
         };
         self.aliased.add(size);
@@ -185,93 +177,36 @@ impl Builder {
             let limit = format!("{max_nodes} values or {} MiB of text", self.format.max_bytes >> 20);
             return Err(self.error(position, format!("alias expansion is too large: the limit is {limit}")));
         }
-        self.attach(Tree { position: self.kept(position), ..tree }, size, None)
+        self.attach(value.at(self.kept(position)), size, None)
     }
 
-    fn attach(&mut self, tree: Tree, mut size: Size, anchor: Option<usize>) -> Result<(), LoadError> {
+    fn attach(&mut self, value: Value, mut size: Size, anchor: Option<usize>) -> Result<(), LoadError> {
         if let Some(anchor) = anchor {
-            self.anchors.insert(anchor, (tree.clone(), size));
+            self.anchors.insert(anchor, (value, size));
         }
-        let (position, level) = (tree.position, self.open.len());
+        let (position, level) = (value.position, self.open.len());
         let Some(parent) = self.open.last_mut() else {
-            self.root = Some(tree);
+            self.root = Some(value);
             return Ok(());
         };
-        if matches!(&parent.children, Children::Mapping(OpenMapping { key: Some(key), .. }) if key.merges) {
+        if matches!(&parent.children, Children::Mapping(mapping) if mapping.merges(&self.tree)) {
             // Merged members join this mapping, and the levels that held them are gone.
-            size.depth =
-                size.depth.saturating_sub(if matches!(tree.content, Content::List(_)) { 2 } else { 1 });
+            size.depth = size.depth.saturating_sub(if value.kind == Kind::List { 2 } else { 1 });
         }
         parent.size.add(size);
         let added = match &mut parent.children {
             _ if level.saturating_add(size.depth) > self.format.max_depth => Err(self.format.too_deep()),
-            Children::Mapping(mapping) => mapping.add(tree),
+            Children::Mapping(mapping) => mapping.add(&self.tree, value),
             Children::List(items) => {
-                items.push(tree);
+                items.push(value);
                 Ok(())
             }
         };
         added.map_err(|message| LoadError::new(position, &self.path(), message))
     }
 
-    pub fn finish(mut self) -> Result<Tree, LoadError> {
-        self.root.take().ok_or_else(|| self.empty())
-    }
-}
-
-impl OpenMapping {
-    /// Takes keys and values in turn.
-    fn add(&mut self, tree: Tree) -> Result<(), String> {
-        match self.key.take() {
-            None => self.add_key(tree),
-            Some(key) if key.merges => self.merge(&tree).inspect_err(|_| self.key = Some(key)),
-            Some(key) => {
-                self.members.push(Member { key: key.text, position: key.position, value: tree });
-                Ok(())
-            }
-        }
-    }
-
-    fn add_key(&mut self, Tree { position, content }: Tree) -> Result<(), String> {
-        let (merges, text) = match content {
-            Content::Plain(text) => (&*text == MERGE_KEY, text),
-            Content::Quoted(text) => (false, text),
-            Content::List(_) | Content::Mapping(_) => {
-                let remedy = "text that starts with a bracket or brace needs quotes";
-                return Err(format!("a key must be text, not a list or a mapping; {remedy}"));
-            }
-        };
-        self.key = Some(Key { text: text.clone(), position, merges });
-        let Some(earlier) = self.seen.insert(text.clone(), position) else {
-            return Ok(());
-        };
-        let earlier = earlier.map(|at| format!(" (it is also at line {})", at.line())).unwrap_or_default();
-        let remedy =
-            if merges { "merge several as `<<: [*a, *b]`" } else { "remove the duplicate or join the two" };
-        Err(format!("repeated key {}{earlier}; {remedy}", quoted(&text)))
-    }
-
-    fn merge(&mut self, value: &Tree) -> Result<(), String> {
-        let sources = match &value.content {
-            Content::List(items) => items,
-            _ => std::slice::from_ref(value),
-        };
-        for source in sources {
-            let Content::Mapping(members) = &source.content else {
-                return Err("the merge key `<<` takes a mapping or a list of them, as in `<<: *name`".into());
-            };
-            self.merged.extend_from_slice(members);
-        }
-        Ok(())
-    }
-
-    /// As YAML's merge key is defined, the mapping's own keys win, and then those merged first.
-    fn finish(self) -> Vec<Member> {
-        let Self { mut members, merged, .. } = self;
-        if !merged.is_empty() {
-            let mut taken: HashSet<Arc<str>> = members.iter().map(|member| member.key.clone()).collect();
-            members.extend(merged.into_iter().filter(|member| taken.insert(member.key.clone())));
-        }
-        members
+    pub fn finish(self) -> Result<Document, LoadError> {
+        let root = self.root.ok_or_else(|| self.empty())?;
+        Ok(Document { tree: Arc::new(self.tree), root })
     }
 }

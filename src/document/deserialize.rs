@@ -4,10 +4,10 @@ use std::fmt;
 
 use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 
-use super::Format;
 use super::build::Builder;
 use super::error::LoadError;
-use super::tree::{Position, Tree};
+use super::tree::Position;
+use super::{Document, Format};
 
 /// With its `arbitrary_precision` feature, which any crate in a build can turn on, serde_json hands over a
 /// number as a map from this key to its digits.
@@ -16,7 +16,7 @@ const SERDE_JSON_NUMBER: &str = "$serde_json::private::Number";
 /// The builder wants a position, and discards it.
 const NOWHERE: Position = Position::START;
 
-pub(super) fn read<'de, D: Deserializer<'de>>(deserializer: D, format: Format) -> Result<Tree, D::Error> {
+pub(super) fn read<'de, D: Deserializer<'de>>(deserializer: D, format: Format) -> Result<Document, D::Error> {
     let mut reader = Reader { builder: Builder::without_positions(format), format, bytes: 0 };
     (&mut reader).deserialize(deserializer)?;
     reader.builder.finish().map_err(de::Error::custom)

@@ -10,6 +10,9 @@ const MAX_PATH_CHARS: usize = 400;
 const MAX_MESSAGE_CHARS: usize = 1200;
 const MAX_CHOICES: usize = 24;
 
+/// Comparing two names takes the product of their lengths, so only this much of a list is searched for a hint.
+const MAX_COMPARED_BYTES: usize = 64 << 10;
+
 /// Why a manifest or scenario was refused, and where.
 ///
 /// Text that it quotes from the document is cut short and has its control characters escaped, so the error is
@@ -80,8 +83,13 @@ pub(crate) fn quoted(text: &str) -> String {
 
 /// The end of a message about a wrong `word`: the nearest of the `valid` ones, else a short list of them.
 pub(crate) fn suggest<'a>(word: &str, valid: impl IntoIterator<Item = &'a str>) -> String {
+    let mut bytes = 0_usize;
+    let is_affordable = |name: &&str| {
+        bytes = bytes.saturating_add(name.len());
+        bytes <= MAX_COMPARED_BYTES
+    };
     let valid: Vec<&str> = valid.into_iter().collect();
-    if let Some(near) = nearest(word, valid.iter().copied()) {
+    if let Some(near) = nearest(word, valid.iter().copied().take_while(is_affordable)) {
         return format!("; did you mean {}?", quoted(near));
     }
     if valid.is_empty() || valid.len() > MAX_CHOICES {

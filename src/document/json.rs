@@ -3,9 +3,10 @@
 
 use serde::de::IgnoredAny;
 
+use super::Document;
 use super::build::Builder;
 use super::error::LoadError;
-use super::tree::{Position, Tree};
+use super::tree::Position;
 
 pub(super) fn check_syntax(text: &str) -> Result<(), LoadError> {
     let Err(cause) = serde_json::from_str::<IgnoredAny>(text) else {
@@ -32,7 +33,7 @@ fn without_position(cause: &serde_json::Error) -> String {
 }
 
 /// Walks `text`. The result means something only if its syntax is right.
-pub(super) fn read(text: &str, mut builder: Builder) -> Result<Tree, LoadError> {
+pub(super) fn read(text: &str, mut builder: Builder) -> Result<Document, LoadError> {
     let (mut rest, mut position) = (text, Position::START);
     while let Some((token, after)) = split_token(rest) {
         match token.as_bytes() {

@@ -8,10 +8,13 @@ mod encoding;
 mod error;
 mod fields;
 mod json;
+mod mapping;
 mod node;
 mod scalar;
 mod tree;
 mod yaml;
+
+use std::sync::Arc;
 
 use serde::{Deserializer, Serialize};
 
@@ -23,7 +26,7 @@ pub(crate) use self::fields::Fields;
 pub(crate) use self::node::Node;
 
 use self::build::Builder;
-use self::tree::Tree;
+use self::tree::{Tree, Value};
 use crate::json::Json;
 
 /// What a kind of document may hold.
@@ -50,7 +53,10 @@ impl Format {
 
 /// One parsed document, with aliases and merge keys resolved. Cloning it is cheap.
 #[derive(Clone, Debug)]
-pub(crate) struct Document(Tree);
+pub(crate) struct Document {
+    tree: Arc<Tree>,
+    root: Value,
+}
 
 impl Document {
     /// Reads YAML, of which JSON is a part.
@@ -58,10 +64,10 @@ impl Document {
         let text = characters::prepare(text, format)?;
         // The YAML parser refuses JSON's surrogate pairs, and holds all of a bracketed document in memory.
         if text.trim_start().starts_with(['{', '[']) && json::check_syntax(&text).is_ok() {
-            return json::read(&text, Builder::new(format)).map(Self);
+            return json::read(&text, Builder::new(format));
         }
         characters::check_yaml(&text, format)?;
-        yaml::read(&text, format).map(Self)
+        yaml::read(&text, format)
     }
 
     /// Reads JSON, and nothing else.
@@ -71,7 +77,7 @@ impl Document {
         match json::read(&text, Builder::new(format)) {
             // Brackets that never close are both too deep and malformed, and the limit is the better cause.
             Err(error) if syntax.is_ok() || error.message() == format.too_deep() => Err(error),
-            tree => syntax.and(tree).map(Self),
+            document => syntax.and(document),
         }
     }
 
@@ -81,26 +87,27 @@ impl Document {
             let message = if cause.is_too_large() { format.too_large() } else { cause.to_string() };
             LoadError::new(None, "", message)
         })?;
-        json::read(json.as_canonical(), Builder::without_positions(format)).map(Self)
+        json::read(json.as_canonical(), Builder::without_positions(format))
     }
 
     /// Reads from any self-describing serde format. Its nodes have no positions.
     pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D, format: Format) -> Result<Self, D::Error> {
-        deserialize::read(deserializer, format).map(Self)
+        deserialize::read(deserializer, format)
     }
 
     /// The part of another document at `node`. It keeps its positions, and its paths start afresh.
     pub fn from_node(node: &Node<'_>, format: Format) -> Result<Self, LoadError> {
-        if node.tree().depth() > format.max_depth {
+        let part = node.to_document();
+        if part.tree.depth(part.root) > format.max_depth {
             return Err(node.error(format.too_deep()));
         }
         if format.is_policy {
             node.check_undisguised()?;
         }
-        Ok(Self(node.tree().clone()))
+        Ok(part)
     }
 
     pub fn root(&self) -> Node<'_> {
-        Node::root(&self.0)
+        Node::root(self)
     }
 }

@@ -3,27 +3,33 @@
 use std::fmt::Display;
 use std::rc::Rc;
 
+use super::Document;
 use super::characters::mistaken_syntax;
 use super::error::{LoadError, quoted};
 use super::scalar::is_null;
-use super::tree::{Content, Position, Step, Tree};
+use super::tree::{Content, Kind, Position, Step, Value};
 
 /// A value, and how it was reached. A value behind an alias has a different path at each use.
 #[derive(Clone, Debug)]
 pub(crate) struct Node<'a> {
-    tree: &'a Tree,
+    document: &'a Document,
+    value: Value,
     /// Where its key is, if it has one.
     key_position: Option<Position>,
     parent: Option<(Rc<Node<'a>>, Step<'a>)>,
 }
 
 impl<'a> Node<'a> {
-    pub(super) fn root(tree: &'a Tree) -> Self {
-        Self { tree, key_position: None, parent: None }
+    pub(super) fn root(document: &'a Document) -> Self {
+        Self { document, value: document.root, key_position: None, parent: None }
     }
 
-    pub(super) fn tree(&self) -> &'a Tree {
-        self.tree
+    pub(super) fn content(&self) -> Content<'a> {
+        self.document.tree.content(self.value)
+    }
+
+    pub(super) fn to_document(&self) -> Document {
+        Document { tree: self.document.tree.clone(), root: self.value }
     }
 
     /// Such as `tools.rules.pay.when[0]`. Empty for the root.
@@ -39,9 +45,9 @@ impl<'a> Node<'a> {
     /// A block mapping or list starts on the line after its key, but people look for it at the key.
     fn place(&self) -> Option<Position> {
         if self.is_list() || self.is_mapping() {
-            self.key_position.or(self.tree.position)
+            self.key_position.or(self.value.position)
         } else {
-            self.tree.position
+            self.value.position
         }
     }
 
@@ -57,12 +63,12 @@ impl<'a> Node<'a> {
 
     /// An error about the key that holds this value.
     pub fn key_error(&self, message: impl Display) -> LoadError {
-        LoadError::new(self.key_position.or(self.tree.position), &self.path(), message)
+        LoadError::new(self.key_position.or(self.value.position), &self.path(), message)
     }
 
     /// An error that says what should have been here, and what is.
     pub fn expected(&self, what: impl Display) -> LoadError {
-        let found = match &self.tree.content {
+        let found = match self.content() {
             Content::Plain(text) if is_null(text) => format!("{}, which is no value", quoted(text)),
             Content::Plain(text) => quoted(text),
             Content::Quoted(text) => format!("the quoted text {}", quoted(text)),
@@ -73,16 +79,16 @@ impl<'a> Node<'a> {
     }
 
     pub fn is_list(&self) -> bool {
-        matches!(self.tree.content, Content::List(_))
+        self.value.kind == Kind::List
     }
 
     pub fn is_mapping(&self) -> bool {
-        matches!(self.tree.content, Content::Mapping(_))
+        self.value.kind == Kind::Mapping
     }
 
     /// Refuses unquoted values that hold a stand-in for YAML's syntax, as reading a policy's own text does.
     pub(super) fn check_undisguised(&self) -> Result<(), LoadError> {
-        match &self.tree.content {
+        match self.content() {
             Content::Plain(text) => mistaken_syntax(text)
                 .map_or(Ok(()), |why| Err(self.error(format!("in {}, {why}", quoted(text))))),
             Content::Quoted(_) => Ok(()),
@@ -93,12 +99,13 @@ impl<'a> Node<'a> {
 
     /// The items of a list.
     pub fn items(&self) -> Result<impl ExactSizeIterator<Item = Self> + use<'a>, LoadError> {
-        let Content::List(items) = &self.tree.content else {
+        let Content::List(items) = self.content() else {
             return Err(self.expected("a list, such as `[a, b]` or `[]`"));
         };
         let parent = Rc::new(self.clone());
-        Ok(items.iter().enumerate().map(move |(index, tree)| Self {
-            tree,
+        Ok(items.iter().enumerate().map(move |(index, value)| Self {
+            document: parent.document,
+            value: *value,
             key_position: None,
             parent: Some((parent.clone(), Step::Index(index))),
         }))
@@ -111,13 +118,15 @@ impl<'a> Node<'a> {
 
     /// The members of a mapping whose keys are the user's own names. For fixed keys there is `fields`.
     pub fn members(&self) -> Result<impl ExactSizeIterator<Item = (&'a str, Self)> + use<'a>, LoadError> {
-        let Content::Mapping(members) = &self.tree.content else {
+        let Content::Mapping(members) = self.content() else {
             return Err(self.expected("a mapping, such as `{name: value}`"));
         };
         let parent = Rc::new(self.clone());
-        Ok(members.iter().map(move |member| {
-            let parent = Some((parent.clone(), Step::Key(&member.key)));
-            (&*member.key, Self { tree: &member.value, key_position: member.position, parent })
+        Ok(members.iter().map(move |&[key, value]| {
+            let document = parent.document;
+            let name = document.tree.text(key);
+            let parent = Some((parent.clone(), Step::Key(name)));
+            (name, Self { document, value, key_position: key.position, parent })
         }))
     }
 

@@ -62,7 +62,7 @@ impl Numeral {
 
 impl<'a> Node<'a> {
     fn plain(&self) -> Option<&'a str> {
-        match &self.tree().content {
+        match self.content() {
             Content::Plain(text) => Some(text),
             _ => None,
         }
@@ -78,7 +78,7 @@ impl<'a> Node<'a> {
 
     /// A scalar's own text, for places where only text can go: `007` is those three characters.
     pub fn text(&self) -> Result<&'a str, LoadError> {
-        match &self.tree().content {
+        match self.content() {
             Content::Plain(text) if is_null(text) => {
                 Err(self.expected("text (in quotes, if this is the text)"))
             }
@@ -173,7 +173,7 @@ impl<'a> Node<'a> {
     }
 
     fn write_json(&self, out: &mut String, checks_range: bool) -> Result<(), LoadError> {
-        match &self.tree().content {
+        match self.content() {
             Content::Quoted(text) => write_string(out, text),
             Content::Plain(text) if is_null(text) => out.push_str("null"),
             Content::Plain(text) if self.is_boolean() => out.push_str(&text.to_ascii_lowercase()),

@@ -1,7 +1,8 @@
-//! The tree that a document is parsed into. An alias shares its anchor's subtree.
+//! The tree that a document is parsed into: two flat buffers, so that a value costs 20 bytes and no allocation.
+//! An alias shares its anchor's subtree.
 
 use std::num::NonZeroU32;
-use std::sync::Arc;
+use std::ops::Range;
 
 /// A line and a column in characters, both from 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,39 +46,100 @@ impl Position {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Debug, Default)]
 pub(super) struct Tree {
-    pub position: Option<Position>,
-    pub content: Content,
+    /// The text of every scalar.
+    text: String,
+    /// The children of every list and mapping. Those of one lie together, and a key comes before its value.
+    values: Vec<Value>,
 }
 
-#[derive(Clone, Debug)]
-pub(super) enum Content {
+/// A scalar, list or mapping, whose content its [`Tree`] holds.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Value {
+    pub position: Option<Position>,
+    pub kind: Kind,
+    start: u32,
+    end: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Kind {
     /// A scalar without quotes, as it was written. What reads it decides whether it is a number.
-    Plain(Arc<str>),
+    Plain,
     /// A scalar that can only be text.
-    Quoted(Arc<str>),
-    List(Arc<[Tree]>),
-    Mapping(Arc<[Member]>),
+    Quoted,
+    List,
+    Mapping,
 }
 
-#[derive(Clone, Debug)]
-pub(super) struct Member {
-    pub key: Arc<str>,
-    /// Where the key is.
-    pub position: Option<Position>,
-    pub value: Tree,
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Content<'a> {
+    Plain(&'a str),
+    Quoted(&'a str),
+    List(&'a [Value]),
+    /// Each key, and its value.
+    Mapping(&'a [[Value; 2]]),
+}
+
+impl Value {
+    fn new(position: Option<Position>, kind: Kind, span: Range<usize>) -> Self {
+        // The limits on a document keep both buffers far below 4 GiB.
+        let [start, end] = [span.start, span.end].map(|offset| offset.try_into().unwrap_or(u32::MAX));
+        Self { position, kind, start, end }
+    }
+
+    fn span(self) -> Range<usize> {
+        self.start as usize..self.end as usize
+    }
+
+    #[must_use]
+    pub fn at(self, position: Option<Position>) -> Self {
+        Self { position, ..self }
+    }
 }
 
 impl Tree {
-    /// How many levels of mappings and lists there are.
-    pub fn depth(&self) -> usize {
-        let deepest = match &self.content {
-            Content::Plain(_) | Content::Quoted(_) => return 0,
-            Content::List(items) => items.iter().map(Self::depth).max(),
-            Content::Mapping(members) => members.iter().map(|member| member.value.depth()).max(),
-        };
-        deepest.unwrap_or(0).saturating_add(1)
+    pub fn add_scalar(&mut self, position: Option<Position>, kind: Kind, text: &str) -> Value {
+        let start = self.text.len();
+        self.text.push_str(text);
+        Value::new(position, kind, start..self.text.len())
+    }
+
+    pub fn add_parent(&mut self, position: Option<Position>, kind: Kind, children: &[Value]) -> Value {
+        let start = self.values.len();
+        self.values.extend_from_slice(children);
+        Value::new(position, kind, start..self.values.len())
+    }
+
+    pub fn value_count(&self) -> usize {
+        self.values.len()
+    }
+
+    pub fn content(&self, value: Value) -> Content<'_> {
+        match value.kind {
+            Kind::Plain => Content::Plain(self.text(value)),
+            Kind::Quoted => Content::Quoted(self.text(value)),
+            Kind::List => Content::List(self.children(value)),
+            Kind::Mapping => Content::Mapping(self.children(value).as_chunks().0),
+        }
+    }
+
+    /// The text of a scalar, such as a key.
+    pub fn text(&self, scalar: Value) -> &str {
+        self.text.get(scalar.span()).unwrap_or_default()
+    }
+
+    fn children(&self, parent: Value) -> &[Value] {
+        self.values.get(parent.span()).unwrap_or_default()
+    }
+
+    /// How many levels of mappings and lists `value` has.
+    pub fn depth(&self, value: Value) -> usize {
+        if matches!(value.kind, Kind::Plain | Kind::Quoted) {
+            return 0;
+        }
+        self.children(value).iter().map(|child| self.depth(*child)).max().unwrap_or(0).saturating_add(1)
     }
 }
 

@@ -5,17 +5,17 @@ use std::collections::BTreeSet;
 
 use saphyr_parser::{Event, Input, Marker, Parser, ScalarStyle, ScanError, Span, StrInput, Tag};
 
-use super::Format;
 use super::build::Builder;
 use super::characters::mistaken_syntax;
 use super::error::{LoadError, quoted};
-use super::tree::{Position, Tree};
+use super::tree::Position;
+use super::{Document, Format};
 
 /// How many tokens the parser may hold back. It holds all of a bracketed value that could turn out to be a
 /// key, at over 100 bytes a token.
 const MAX_TOKENS_AHEAD: usize = 400_000;
 
-pub(super) fn read(text: &str, format: Format) -> Result<Tree, LoadError> {
+pub(super) fn read(text: &str, format: Format) -> Result<Document, LoadError> {
     let first = Reader::new(text, format, BTreeSet::new()).run();
     let Err(Failure::Outdented(error)) = first else {
         return first.map_err(Failure::into_error);
@@ -63,7 +63,7 @@ impl<'a> Reader<'a> {
         Self { text, format, moved, builder: Builder::new(format), started: false }
     }
 
-    fn run(mut self) -> Result<Tree, Failure> {
+    fn run(mut self) -> Result<Document, Failure> {
         let tokens = Cell::new(0);
         let mut position = Position::START;
         for parsed in Parser::new(Metered::new(self.text, &tokens)) {
