@@ -78,6 +78,12 @@ fn alias_expansion_is_bounded_in_values_and_in_bytes() {
 }
 
 #[test]
+fn merges_within_merges_may_copy_only_so_many_members() {
+    let members = joined(70_000, |n| format!("{n:x}: 0"));
+    refused(&format!("a: {}{{{members}}}{}", "{<<: ".repeat(30), "}".repeat(30)), &["copy too many"]);
+}
+
+#[test]
 fn the_yaml_parser_may_hold_back_only_so_many_tokens() {
     refused(&format!("[{}", "1,".repeat(250_000)), &["400000 tokens"]);
     load(&format!("profile: p\nobserve: {{reason: '{}'}}", "[1,".repeat(250_000)));
@@ -94,6 +100,7 @@ fn a_number_with_a_vast_exponent_is_refused() {
 #[test]
 fn ordinary_patterns_load_by_the_thousand() {
     load(&with_patterns(1000, |n| format!(r"T{n}-[0-9]{{1,8}}")));
+    load(&with_patterns(1000, |n| format!(r"T{n}-\w{{1,64}}")));
     load(&with_patterns(2000, |_| r"\w{1,64}".into()));
     load(&with_constraint("{pattern: '.{0,2000}'}"));
     load(&with_constraint(r"{pattern: '(?i)[\w.+-]+@\p{L}+\.example'}"));
@@ -106,8 +113,19 @@ fn a_pattern_whose_table_would_be_vast_still_loads() {
 
 #[test]
 fn a_costly_pattern_is_refused() {
-    for pattern in ["((a{1000}){1000}){1000}".to_owned(), r"\w{5000}".into(), r"(?i)\p{Any}".repeat(100)] {
-        refused(&with_patterns(1, |_| pattern.clone()), &["10 MiB"]);
+    let scattered: Vec<_> =
+        (0..8000).filter_map(|n| char::from_u32(0x4e00 + 2 * n)).map(String::from).collect();
+    for pattern in [
+        "((a{1000}){1000}){1000}".to_owned(),
+        r"\b\w{5000}".into(),
+        r"(?i)\p{Any}".repeat(100),
+        // These take long to compile, and leave little behind.
+        format!("(?:{}ab){{1000}}", "ab|".repeat(1000)),
+        format!("[{}]", scattered.concat()),
+        format!("[a{}]", scattered[..6000].join("]|[a")),
+        scattered.iter().map(|name| format!("(?<{name}>)")).collect(),
+    ] {
+        refused(&with_patterns(1, |_| pattern.clone()), &["pattern is too large", "4 MiB"]);
     }
     refused(&with_patterns(1, |_| "a".repeat(70_000)), &["64 KiB"]);
     refused(&with_patterns(1, |_| format!("{}{}", "(".repeat(5000), ")".repeat(5000))), &["nested"]);
@@ -115,7 +133,8 @@ fn a_costly_pattern_is_refused() {
 
 #[test]
 fn patterns_share_one_budget() {
-    refused(&with_patterns(40, |n| format!(r"{n}{}", r"\d".repeat(1000))), &["together"]);
+    refused(&with_patterns(40, |n| format!(r"{n}{}", r"\d".repeat(1000))), &["together", "32 MiB"]);
+    refused(&with_patterns(40, |n| format!("{n}a{{20000}}")), &["together"]);
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Runs a pattern's automaton by the fastest means that can answer.
 
 use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::sync::OnceLock;
 
 use regex_automata::dfa::{Automaton, StartKind, dense};
 use regex_automata::nfa::thompson::NFA;
@@ -10,13 +11,12 @@ use regex_automata::util::primitives::StateID;
 use regex_automata::util::start;
 use regex_automata::{Anchored, Input, MatchKind, hybrid};
 
+use super::alphabet::Alphabet;
+
 const MAX_TABLE_BYTES: usize = 128 << 10;
 
 /// Bounds the sets of automaton states that building a table keeps, and so the time that it takes.
 const MAX_SETS_BYTES: usize = 32 << 10;
-
-/// With more states than this, as `\w` has, a table for all of Unicode is large and slow to build.
-const SMALL_AUTOMATON: usize = 100;
 
 /// What one thread may keep of the lazily built table of one pattern.
 const LAZY_CACHE_BYTES: usize = 256 << 10;
@@ -25,43 +25,61 @@ type NewCache = Box<dyn Fn() -> hybrid::dfa::Cache + Send + Sync + UnwindSafe + 
 
 /// Three engines over one automaton. Each may pass a text on to the next.
 pub(super) struct Engine {
-    /// Needs no scratch space, so threads share nothing that changes. It may cover ASCII only.
+    /// What the automaton reads. Without one, it reads UTF-8 and has no table.
+    alphabet: Option<Alphabet>,
+    /// Needs no scratch space, so threads share nothing that changes.
     table: Option<Table>,
-    /// Gives up only at a Unicode word boundary in text that is not ASCII.
-    lazy: hybrid::dfa::DFA,
-    caches: Pool<hybrid::dfa::Cache, NewCache>,
+    /// Made on first use, since most patterns have a table.
+    lazy: OnceLock<Option<Box<Lazy>>>,
     general: PikeVM,
 }
 
 impl Engine {
-    pub fn new(nfa: NFA, tuning_left: &mut usize) -> Result<Self, String> {
+    pub fn new(nfa: NFA, alphabet: Option<Alphabet>, tuning_left: &mut usize) -> Result<Self, String> {
+        let table = alphabet.as_ref().and_then(|_| Table::new(&nfa, tuning_left));
+        let general = PikeVM::new_from_nfa(nfa).map_err(|cause| cause.to_string())?;
+        Ok(Self { alphabet, table, lazy: OnceLock::new(), general })
+    }
+
+    #[inline]
+    pub fn is_match(&self, text: &str) -> bool {
+        match (&self.alphabet, &self.table) {
+            (Some(alphabet), Some(table)) => table.is_match(alphabet.spell(text)),
+            _ => self.search(text),
+        }
+    }
+
+    fn search(&self, text: &str) -> bool {
+        let alphabet = self.alphabet.as_ref().filter(|_| !text.is_ascii());
+        let spelled: Option<Vec<u8>> = alphabet.map(|alphabet| alphabet.spell(text).collect());
+        let input = Input::new(spelled.as_deref().unwrap_or(text.as_bytes())).anchored(Anchored::Yes);
+        let lazy = self.lazy.get_or_init(|| Lazy::new(self.general.get_nfa()).map(Box::new));
+        let answer = lazy.as_ref().and_then(|lazy| lazy.is_match(&input));
+        answer.unwrap_or_else(|| self.general.is_match(&mut self.general.create_cache(), input))
+    }
+}
+
+/// A table that is built as texts need it.
+struct Lazy {
+    dfa: hybrid::dfa::DFA,
+    caches: Pool<hybrid::dfa::Cache, NewCache>,
+}
+
+impl Lazy {
+    fn new(nfa: &NFA) -> Option<Self> {
         let config = hybrid::dfa::Config::new()
             .match_kind(MatchKind::All)
             .unicode_word_boundary(true)
             .cache_capacity(LAZY_CACHE_BYTES)
             .skip_cache_capacity_check(true);
-        let lazy = hybrid::dfa::Builder::new().configure(config).build_from_nfa(nfa.clone());
-        let lazy = lazy.map_err(|cause| cause.to_string())?;
-        let for_caches = lazy.clone();
-        Ok(Self {
-            table: Table::new(&nfa, tuning_left),
-            lazy,
-            caches: Pool::new(Box::new(move || for_caches.create_cache())),
-            general: PikeVM::new_from_nfa(nfa).map_err(|cause| cause.to_string())?,
-        })
+        let dfa = hybrid::dfa::Builder::new().configure(config).build_from_nfa(nfa.clone()).ok()?;
+        let for_caches = dfa.clone();
+        Some(Self { dfa, caches: Pool::new(Box::new(move || for_caches.create_cache())) })
     }
 
-    #[inline]
-    pub fn is_match(&self, text: &str) -> bool {
-        self.table.as_ref().and_then(|table| table.is_match(text)).unwrap_or_else(|| self.search(text))
-    }
-
-    fn search(&self, text: &str) -> bool {
-        let input = Input::new(text).anchored(Anchored::Yes);
-        match self.lazy.try_search_fwd(&mut self.caches.get(), &input) {
-            Ok(found) => found.is_some(),
-            Err(_) => self.general.is_match(&mut self.general.create_cache(), input),
-        }
+    /// `None` at a Unicode word boundary in text that is not ASCII.
+    fn is_match(&self, input: &Input<'_>) -> Option<bool> {
+        self.dfa.try_search_fwd(&mut self.caches.get(), input).ok().map(|found| found.is_some())
     }
 }
 
@@ -75,16 +93,12 @@ impl Table {
         if *tuning_left == 0 {
             return None;
         }
-        let mut config = dense::Config::new()
+        let config = dense::Config::new()
             .start_kind(StartKind::Anchored)
             .match_kind(MatchKind::All)
             .accelerate(false)
-            .unicode_word_boundary(true)
             .dfa_size_limit(Some(MAX_TABLE_BYTES))
             .determinize_size_limit(Some(MAX_SETS_BYTES));
-        if nfa.states().len() > SMALL_AUTOMATON {
-            config = (0x80..=0xff).fold(config, |config, byte| config.quit(byte, true));
-        }
         let dfa = dense::Builder::new().configure(config).build_from_nfa(nfa).ok();
 
         // Building steps through each row's set of states once for each class of bytes.
@@ -99,17 +113,15 @@ impl Table {
         Some(Self { dfa, start })
     }
 
-    /// `None` if the text has a byte that the table does not cover.
     #[inline]
-    fn is_match(&self, text: &str) -> Option<bool> {
+    fn is_match(&self, letters: impl Iterator<Item = u8>) -> bool {
         let mut state = self.start;
-        for byte in text.bytes() {
-            state = self.dfa.next_state(state, byte);
-            // A match needs the end of the text, so until then a special state is dead or uncovered.
-            if self.dfa.is_special_state(state) {
-                return self.dfa.is_dead_state(state).then_some(false);
+        for letter in letters {
+            state = self.dfa.next_state(state, letter);
+            if self.dfa.is_dead_state(state) {
+                return false;
             }
         }
-        Some(self.dfa.is_match_state(self.dfa.next_eoi_state(state)))
+        self.dfa.is_match_state(self.dfa.next_eoi_state(state))
     }
 }
