@@ -46,10 +46,8 @@ pub struct Manifest(Arc<Loaded>);
 
 struct Loaded {
     policy: Policy,
-    #[cfg_attr(
-        not(any(feature = "cli", test)),
-        expect(dead_code, reason = "only the review commands give lines")
-    )]
+    /// Only the review commands give lines, so others need not keep it.
+    #[cfg(any(feature = "cli", test))]
     document: Document,
 }
 
@@ -87,7 +85,11 @@ impl Manifest {
     fn compile(document: Document) -> Result<Self, LoadError> {
         let policy = load::policy(&document.root())?;
         waivers::read(&document.root())?;
-        Ok(Self(Arc::new(Loaded { policy, document })))
+        Ok(Self(Arc::new(Loaded {
+            policy,
+            #[cfg(any(feature = "cli", test))]
+            document,
+        })))
     }
 
     /// The name that the manifest gives itself.

@@ -87,13 +87,14 @@ pub(crate) struct NetworkSettings {
     pub deny: Vec<DenyEntry>,
 }
 
+#[cfg(test)]
 impl Default for NetworkSettings {
     fn default() -> Self {
         Self {
             default_allow: false,
             block_private_ranges: true,
             block_cloud_metadata: true,
-            max_redirects: 5,
+            max_redirects: super::defaults::MAX_REDIRECTS,
             private_ranges: Vec::new(),
             allow: Vec::new(),
             deny: Vec::new(),

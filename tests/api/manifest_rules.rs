@@ -11,7 +11,7 @@ fn tools(allow: &str, rules: &str) -> String {
 }
 
 fn quota(quota: &str) -> String {
-    let rules = "pay: {args: {amount: {}, memo: {type: string}}}, 'p*': {args: {fee: {}}}";
+    let rules = "pay: {args: {amount: {}, memo: {type: string}, id: {pattern: a}}}, 'p*': {args: {fee: {}}}";
     top(&format!("tools: {{allow: [pay, find], rules: {{{rules}}}}}, quotas: [{{{quota}}}]"))
 }
 
@@ -241,6 +241,11 @@ fn checks_that_no_value_could_pass_together_are_refused() {
             ("{type: string, max: 5}", "type: string", "{type: string, max_length: 5}"),
             ("{type: number, pattern: a}", "type: number", "{type: array, max_length: 5, argv: []}"),
             ("{type: array, path: read}", "`items`", "{type: array, items: {path: read}}"),
+            (
+                "{type: array, links_from: [prompt]}",
+                "`items`",
+                "{type: array, items: {links_from: [prompt]}}",
+            ),
             ("{type: object, items: {}}", "type: object", "{type: object, fields: {}}"),
             ("{type: string, one_of: [1, 2]}", "quotes", "{type: string, one_of: ['1', null]}"),
             ("{type: integer, equals: 1.5}", "fraction", "{type: integer, equals: 2.0}"),
@@ -283,6 +288,7 @@ fn quotas_are_checked() {
             ("tools: [pay], sum: amount, max: -1", "negative", "tools: [pay], sum: fee, max: 1"),
             ("tools: [find, PAY], sum: amout, max: 1", "`amount`", "tools: [find], sum: amout, max: 1"),
             ("tools: ['p*'], sum: amout, max: 1", "`amount`", "tools: ['p*'], sum: amount, max: 1"),
+            ("tools: [pay], sum: id, max: 1", "numbers", "tools: [pay], sum: amount, max: 1"),
             ("tools: [pay], sum: memo, max: 1", "numbers", "tools: [pay], max: 1, then: hold"),
             (
                 "tools: [], max: 1, per: user",

@@ -3,7 +3,7 @@
 use super::Result;
 use crate::document::{Node, quoted};
 use crate::json::{Decimal, Json, JsonKind, JsonValue};
-use crate::manifest::constraint::{Check, Operand, Type, ValueSet};
+use crate::manifest::constraint::{Check, Constraint, Operand, Type, ValueSet};
 use crate::manifest::words::{TYPES, word_for};
 
 /// A set of the kinds of value, with whole numbers apart from the rest.
@@ -69,6 +69,10 @@ fn check_bounds(checks: &[(Check, &Node<'_>)]) -> Result<()> {
     }
 }
 
+pub(super) fn could_be_number(constraint: &Constraint) -> bool {
+    constraint.checks.iter().all(|check| passing_kinds(check) & (INTEGER | FRACTION) != 0)
+}
+
 /// The kinds of value that could pass `check`.
 fn passing_kinds(check: &Check) -> Kinds {
     match check {
@@ -83,9 +87,9 @@ fn passing_kinds(check: &Check) -> Kinds {
         | Check::Pattern(_)
         | Check::Bind(_)
         | Check::Path(_)
-        | Check::Url(_) => STRING,
+        | Check::Url(_)
+        | Check::LinksFrom(_) => STRING,
         Check::MaxLength(_) | Check::Argv(_) => STRING | ARRAY,
-        Check::LinksFrom(_) => STRING | ARRAY | OBJECT,
         Check::Equals(Operand::Literal(value)) => kind_of(value.value()),
         Check::OneOf(values) => listed_kinds(values),
         Check::Equals(_) | Check::AnyOf(_) | Check::Not(_) | Check::From(_) => ANY,

@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use foldhash::HashMap;
 
 use super::budget::weight;
+use super::fit::could_be_number;
 use super::{Loader, Result};
 use crate::document::{Node, quoted, suggest};
-use crate::manifest::constraint::{Check, Constraint, Type};
 use crate::manifest::policy::Quota;
 use crate::manifest::tools::{Listing, ToolRule, Tools};
 use crate::names::{lower, overlap, wildcard_matches};
@@ -139,7 +139,7 @@ impl<'p> Declarations<'p> {
             return Ok(None);
         }
         Ok(Some(format!(
-            "`sum` adds up numbers, and the `type` of {argument} is not one; name another argument"
+            "`sum` adds up numbers, and the `type` or another check of {argument} takes none; name another argument"
         )))
     }
 
@@ -181,11 +181,4 @@ fn declared<'p, Names: Iterator<Item = &'p String>>(
     let distinct: HashMap<&str, &'p ToolRule> =
         rules.iter().map(|rule| (rule.name.as_str(), *rule)).collect();
     distinct.into_values().flat_map(names).map(String::as_str).collect()
-}
-
-fn could_be_number(constraint: &Constraint) -> bool {
-    !constraint
-        .checks
-        .iter()
-        .any(|check| matches!(check, Check::Type(stated) if !matches!(stated, Type::Integer | Type::Number)))
 }
