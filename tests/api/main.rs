@@ -24,6 +24,7 @@ mod log_members;
 mod log_tampering;
 mod manifest;
 mod manifest_digest;
+mod manifest_keys;
 mod manifest_limits;
 mod manifest_rules;
 mod manifest_text;
