@@ -1,13 +1,16 @@
 //! IANA's special-purpose registries, and the cloud metadata endpoints.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::sync::LazyLock;
 
 use ipnet::IpNet;
-use runfence::Rule;
+use runfence::{Rule, Run, Timestamp};
 
 use crate::{read_data, run_under};
 
-const OPEN_EGRESS: &str = "profile: open\nnetwork: {default: allow}";
+static OPEN_EGRESS: LazyLock<(Run, Timestamp)> = LazyLock::new(|| {
+    run_under("{profile: open, network: {default: allow}, audit: {max_buffered_events: 1e6}}")
+});
 
 /// The records of a CSV file, less its header.
 fn records(relative: &str) -> Vec<csv::StringRecord> {
@@ -15,7 +18,7 @@ fn records(relative: &str) -> Vec<csv::StringRecord> {
 }
 
 /// Each block, and whether IANA says that it is globally reachable.
-fn registry() -> Vec<(IpNet, bool)> {
+pub fn registry() -> Vec<(IpNet, bool)> {
     let rows = ["4", "6"]
         .into_iter()
         .flat_map(|version| records(&format!("data/ip/iana-ipv{version}-special-registry.csv")));
@@ -26,7 +29,7 @@ fn registry() -> Vec<(IpNet, bool)> {
     rows.flat_map(blocks).collect()
 }
 
-fn within(address: IpAddr, block: &str) -> bool {
+pub fn within(address: IpAddr, block: &str) -> bool {
     block.parse::<IpNet>().unwrap().contains(&address)
 }
 
@@ -62,14 +65,24 @@ fn step(address: IpAddr, by: i8) -> Option<IpAddr> {
     }
 }
 
+/// Both ends of `block`, and the addresses just outside.
+pub fn edges(block: IpNet) -> impl Iterator<Item = IpAddr> {
+    let (first, last) = (block.network(), block.broadcast());
+    [step(first, -1), Some(first), Some(last), step(last, 1)].into_iter().flatten()
+}
+
+pub fn metadata_addresses() -> Vec<IpAddr> {
+    records("data/ip/cloud-metadata.csv").iter().filter_map(|row| row[0].parse().ok()).collect()
+}
+
 fn as_literal(host: &str) -> Option<Rule> {
-    let (run, now) = run_under(OPEN_EGRESS);
+    let (run, now) = OPEN_EGRESS.clone();
     run.check_url("GET", &format!("http://{host}/"), now).err().map(|denial| denial.rule())
 }
 
 /// The verdict on `address`, which must be the same in a URL as in an answer from DNS.
-fn verdict(address: IpAddr) -> Option<Rule> {
-    let (run, now) = run_under(OPEN_EGRESS);
+pub fn verdict(address: IpAddr) -> Option<Rule> {
+    let (run, now) = OPEN_EGRESS.clone();
     let url = run.check_url("GET", "http://name.example/", now).unwrap();
     let resolved = url.check_addresses([address], now).err().map(|denial| denial.rule());
     let host = if address.is_ipv6() { format!("[{address}]") } else { address.to_string() };
@@ -82,8 +95,7 @@ fn both_ends_of_every_range_and_the_addresses_just_outside_are_judged_as_iana_sa
     let registry = registry();
     assert_eq!(registry.len(), 51);
     for (block, _) in &registry {
-        let (first, last) = (block.network(), block.broadcast());
-        for address in [step(first, -1), Some(first), Some(last), step(last, 1)].into_iter().flatten() {
+        for address in edges(*block) {
             let expected = is_private(address, &registry).then_some(Rule::PrivateAddress);
             assert_eq!(verdict(address), expected, "{address}, at an end of {block}");
         }

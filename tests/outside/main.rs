@@ -1,4 +1,4 @@
-//! Tests on published data that is not part of the repository.
+//! Tests on published data that is not part of the repository, and against Python.
 //!
 //! Run them with `RUNFENCE_TEST_DATA=<folder> cargo test --test outside`.
 
@@ -6,6 +6,7 @@ mod addresses;
 mod agentdojo;
 #[cfg(feature = "cli")]
 mod catalogues;
+mod ipaddress;
 mod jcs;
 mod scenarios;
 mod wpt;
