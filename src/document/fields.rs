@@ -2,6 +2,7 @@
 
 use super::error::{LoadError, choices, quoted, suggest};
 use super::node::Node;
+use crate::json::Decimal;
 
 /// A mapping in which every key is a known one.
 #[derive(Debug)]
@@ -27,6 +28,18 @@ impl<'a> Node<'a> {
             )))
         };
         Ok(Fields { node: self.clone(), members: self.members()?.map(check).collect::<Result<_, _>>()? })
+    }
+
+    /// Refuses any `version` but the `known` one. Ask first: a later version has keys that this one does not know.
+    pub fn check_version(&self, known: u64) -> Result<(), LoadError> {
+        let Some(node) = self.get("version") else { return Ok(()) };
+        let (version, known) = (node.decimal()?, Decimal::from(known));
+        if version == known {
+            return Ok(());
+        }
+        let remedy = if version > known { "a later one needs a later runfence" } else { "write that" };
+        Err(node
+            .error(format!("unsupported version {version}: this release reads version {known}; {remedy}")))
     }
 
     /// Reads the mapping under `key`, as `fields` does. If there is no such key, each of its keys is absent.

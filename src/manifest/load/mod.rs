@@ -68,8 +68,7 @@ struct Loader<'a> {
 }
 
 pub(super) fn policy(root: &Node<'_>) -> Result<Policy> {
-    // A later version has keys that this one does not know, so its number is the error to give.
-    root.get("version").as_ref().map(check_version).transpose()?;
+    root.check_version(VERSION)?;
     if !root.is_mapping() {
         return Err(root.expected("a manifest: a mapping with at least the key `profile`"));
     }
@@ -112,16 +111,6 @@ pub(super) fn policy(root: &Node<'_>) -> Result<Policy> {
     };
     policy.digest = Digest::of_fields("runfence manifest 1", &[normal::policy(&policy).as_bytes()]);
     Ok(policy)
-}
-
-fn check_version(node: &Node<'_>) -> Result<()> {
-    let version = node.decimal()?;
-    if version == Decimal::from(VERSION) {
-        return Ok(());
-    }
-    let remedy =
-        if version > Decimal::from(VERSION) { "a later one needs a later runfence" } else { "write that" };
-    Err(node.error(format!("unsupported version {version}: this release reads version {VERSION}; {remedy}")))
 }
 
 /// The name of a profile, a variable or a label.

@@ -22,7 +22,7 @@ pub(super) fn cases(root: &Node<'_>, replacement: Option<&Manifest>, files: &mut
         return Err(root.error("this is a manifest, and a scenario has `manifest` and `cases`"));
     }
     // A later version has keys that this one does not know, so its number is the error to give.
-    root.get("version").as_ref().map(check_version).transpose()?;
+    root.check_version(VERSION)?;
     let fields = root.fields(&["version", "manifest", "cases"])?;
     let shared = match replacement {
         Some(manifest) => Some(Source::Loaded(manifest.clone())),
@@ -30,15 +30,6 @@ pub(super) fn cases(root: &Node<'_>, replacement: Option<&Manifest>, files: &mut
     };
     let cases = fields.require("cases")?.items()?.zip(1..);
     cases.map(|(node, number)| case(&node, number, shared.as_ref(), files)).collect()
-}
-
-fn check_version(node: &Node<'_>) -> Result<()> {
-    match node.whole(0..=u64::MAX)? {
-        VERSION => Ok(()),
-        other => {
-            Err(node.error(format!("unsupported version {other}: this release reads version {VERSION}")))
-        }
-    }
 }
 
 fn case(node: &Node<'_>, number: usize, shared: Option<&Source>, files: &mut Files) -> Result<Case> {
