@@ -3,7 +3,8 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize, Serializer};
 
 use super::member::Sums;
 use crate::digest::Fingerprint;
@@ -28,7 +29,13 @@ pub(crate) struct Ledger {
     /// The longest window, in milliseconds, that any manifest has had.
     keep: u64,
     /// In order of time.
-    entries: VecDeque<LedgerEntry>,
+    #[serde(serialize_with = "without_refunded")]
+    entries: VecDeque<Slot>,
+    /// How many entries have left the front. An entry's place counts them, so that it stays the same.
+    #[serde(skip)]
+    shed: usize,
+    #[serde(skip)]
+    refunds: Refunds,
     /// Whether it has changed since it was loaded or saved.
     #[serde(skip)]
     pub dirty: bool,
@@ -49,6 +56,28 @@ pub(crate) struct LedgerEntry {
     pub sums: Sums,
 }
 
+/// A refunded entry stays for a while, since to close each gap at once would move half of the ledger.
+#[derive(Debug, Deserialize)]
+#[serde(transparent)]
+struct Slot {
+    entry: LedgerEntry,
+    #[serde(skip)]
+    is_refunded: bool,
+}
+
+fn without_refunded<S: Serializer>(slots: &VecDeque<Slot>, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(slots.iter().filter(|slot| !slot.is_refunded).map(|slot| &slot.entry))
+}
+
+#[derive(Debug, Default)]
+struct Refunds {
+    /// How many slots are refunded.
+    gaps: usize,
+    /// The place of each call before `indexed`. Only a refund adds to it, so that a charge need not.
+    places: HashMap<(Fingerprint, CallId), usize>,
+    indexed: usize,
+}
+
 /// One quota's running total, so that a decision does not add up the whole ledger.
 #[derive(Debug)]
 struct Window {
@@ -61,16 +90,16 @@ struct Window {
 }
 
 impl Window {
-    fn amount(&self, entry: &LedgerEntry) -> Decimal {
+    fn amount(&self, Slot { entry, is_refunded }: &Slot) -> Decimal {
         match &self.sum {
-            _ if !self.tools.contains(entry.tool.as_str()) => Decimal::ZERO,
+            _ if *is_refunded || !self.tools.contains(entry.tool.as_str()) => Decimal::ZERO,
             Some(name) => entry.sums.get(name).cloned().unwrap_or_default(),
             None => Decimal::ONE,
         }
     }
 
-    fn leave(&mut self, entry: &LedgerEntry) {
-        self.total = self.total.minus(&self.amount(entry));
+    fn leave(&mut self, slot: &Slot) {
+        self.total = self.total.minus(&self.amount(slot));
     }
 }
 
@@ -81,6 +110,8 @@ impl Ledger {
             sequence: 0,
             keep: 0,
             entries: VecDeque::new(),
+            shed: 0,
+            refunds: Refunds::default(),
             dirty: false,
             signed_by: None,
             windows: Vec::new(),
@@ -99,28 +130,34 @@ impl Ledger {
     /// Sheds the calls that have left the longest window.
     pub fn age(&mut self, now: Timestamp) {
         let keep = Duration::from_millis(self.keep);
-        while self.entries.front().is_some_and(|entry| now >= entry.time.saturating_add(keep)) {
-            self.remove(0);
+        while self.entries.front().is_some_and(|slot| now >= slot.entry.time.saturating_add(keep)) {
+            self.shed_first();
         }
     }
 
-    fn remove(&mut self, index: usize) {
-        let Some(entry) = self.entries.remove(index) else { return };
+    fn shed_first(&mut self) {
+        let Some(slot) = self.entries.pop_front() else { return };
+        self.shed = self.shed.saturating_add(1);
+        self.refunds.places.remove(&(slot.entry.run, slot.entry.call));
+        self.refunds.gaps = self.refunds.gaps.saturating_sub(slot.is_refunded.into());
         for window in &mut self.windows {
-            if index < window.start {
-                window.start = window.start.saturating_sub(1);
-            } else {
-                window.leave(&entry);
+            match window.start.checked_sub(1) {
+                Some(start) => window.start = start,
+                None => window.leave(&slot),
             }
         }
     }
 
+    fn len(&self) -> usize {
+        self.entries.len().saturating_sub(self.refunds.gaps)
+    }
+
     pub fn is_empty(&self) -> bool {
-        self.entries.is_empty()
+        self.len() == 0
     }
 
     pub fn is_full(&self) -> bool {
-        self.entries.len() >= MAX_ENTRIES
+        self.len() >= MAX_ENTRIES
     }
 
     /// What counts toward `quota` within the `length` of time up to `now`.
@@ -132,10 +169,10 @@ impl Ledger {
             Some(index) => self.windows.swap_remove(index),
             None => self.window(quota, length),
         };
-        while let Some(entry) =
-            self.entries.get(window.start).filter(|entry| now >= entry.time.saturating_add(length))
+        while let Some(slot) =
+            self.entries.get(window.start).filter(|slot| now >= slot.entry.time.saturating_add(length))
         {
-            window.leave(entry);
+            window.leave(slot);
             window.start = window.start.saturating_add(1);
         }
         let total = window.total.clone();
@@ -150,26 +187,44 @@ impl Ledger {
         let (tools, sum) = (quota.tools.clone(), quota.sum.clone());
         let mut window = Window { length, tools, sum, start: 0, total: Decimal::ZERO };
         window.total =
-            self.entries.iter().fold(Decimal::ZERO, |total, entry| total.plus(&window.amount(entry)));
+            self.entries.iter().fold(Decimal::ZERO, |total, slot| total.plus(&window.amount(slot)));
         window
     }
 
     pub fn charge(&mut self, mut entry: LedgerEntry) {
-        entry.time = self.entries.back().map_or(entry.time, |last| last.time.max(entry.time));
+        entry.time = self.entries.back().map_or(entry.time, |last| last.entry.time.max(entry.time));
+        let slot = Slot { entry, is_refunded: false };
         for window in &mut self.windows {
-            window.total = window.total.plus(&window.amount(&entry));
+            window.total = window.total.plus(&window.amount(&slot));
         }
-        self.entries.push_back(entry);
+        self.entries.push_back(slot);
         self.dirty = true;
     }
 
     /// Takes out a failed call, which was allowed at `allowed`.
     pub fn refund(&mut self, run: Fingerprint, call: CallId, allowed: Timestamp) {
-        let earliest = self.entries.partition_point(|entry| entry.time < allowed);
-        let found = self.entries.range(earliest..).rposition(|entry| entry.run == run && entry.call == call);
-        if let Some(offset) = found {
-            self.remove(earliest.saturating_add(offset));
-            self.dirty = true;
+        let index = self.take_place(run, call).and_then(|place| place.checked_sub(self.shed));
+        let Some((index, slot)) = index.and_then(|index| Some((index, self.entries.get_mut(index)?))) else {
+            return;
+        };
+        if slot.entry.time < allowed {
+            return;
         }
+        self.windows.iter_mut().filter(|window| window.start <= index).for_each(|window| window.leave(slot));
+        (slot.is_refunded, self.dirty) = (true, true);
+        self.refunds.gaps = self.refunds.gaps.saturating_add(1);
+        if self.refunds.gaps > self.len() {
+            self.entries.retain(|slot| !slot.is_refunded);
+            // Every place has changed. Both are worked out again when they are next needed.
+            (self.refunds, self.windows) = Default::default();
+        }
+    }
+
+    fn take_place(&mut self, run: Fingerprint, call: CallId) -> Option<usize> {
+        let Refunds { places, indexed, .. } = &mut self.refunds;
+        let new = self.entries.iter().skip(indexed.saturating_sub(self.shed)).zip(self.shed.max(*indexed)..);
+        places.extend(new.map(|(slot, place)| ((slot.entry.run, slot.entry.call), place)));
+        *indexed = self.shed.saturating_add(self.entries.len());
+        places.remove(&(run, call))
     }
 }
