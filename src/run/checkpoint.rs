@@ -137,9 +137,10 @@ impl Run {
         let live = &mut *guard;
         live.check_storable(services.stored)?;
         if suspend {
+            let mut open = live.open_calls();
             for index in 0..live.state.members.len() {
                 if live.state.members.get(index).is_some_and(|member| !member.finished) {
-                    live.wind_down(index, services);
+                    live.wind_down(index, open.remove(&index), services);
                     live.record(index, "run_suspended");
                 }
             }

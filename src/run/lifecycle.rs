@@ -1,5 +1,6 @@
 //! Starting, delegating and finishing.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::Run;
@@ -162,9 +163,10 @@ impl Run {
                 ending.push(index);
             }
         }
+        let mut open = live.open_calls();
         for index in ending.into_iter().rev() {
             if live.state.members.get(index).is_some_and(|member| !member.finished) {
-                live.wind_down(index, &self.0.tree.services);
+                live.wind_down(index, open.remove(&index), &self.0.tree.services);
                 live.close(index);
             }
         }
@@ -173,17 +175,21 @@ impl Run {
 
 impl Live {
     /// Gives up a member's open calls, and revokes the credentials that it has minted.
-    pub fn wind_down(&mut self, index: usize, services: &Services) {
-        for call in self.open_calls(index) {
+    pub fn wind_down(&mut self, index: usize, open: Option<Vec<CallId>>, services: &Services) {
+        for call in open.into_iter().flatten() {
             self.log.release();
             self.lose(call);
         }
         self.end_credentials(index, services);
     }
 
-    pub fn open_calls(&self, member: usize) -> Vec<CallId> {
-        let open = self.state.unsettled_where(|call| call.open && call.member == member);
-        open.into_iter().map(|(id, _)| id).collect()
+    /// By member, so that a whole tree takes one pass over its calls.
+    pub fn open_calls(&self) -> BTreeMap<usize, Vec<CallId>> {
+        let mut open = BTreeMap::<_, Vec<_>>::new();
+        for (id, call) in self.state.unsettled_where(|call| call.open) {
+            open.entry(call.member).or_default().push(id);
+        }
+        open
     }
 
     pub fn end_credentials(&self, index: usize, services: &Services) {

@@ -14,6 +14,7 @@ use crate::audit::{self, Buffer, Chain};
 use crate::denial::Denial;
 use crate::digest::{Digest, Fingerprint};
 use crate::error::Error;
+use crate::ids::CallId;
 use crate::keys::envelope::Format;
 use crate::keys::{Key, derive};
 use crate::manifest::Manifest;
@@ -108,16 +109,24 @@ impl Run {
         if suspended {
             live.state.paused = live.state.paused.saturating_add(millis(away));
         }
+        let mut open = live.open_calls();
         for index in 0..live.state.members.len() {
             // This also finds each member's ledgers.
             let member = Self::member_of(&tree, &mut live, index)?;
-            member.resume(&mut live, sequence, suspended, moved);
+            member.resume(&mut live, open.remove(&index), sequence, suspended, moved);
         }
         live.check_storable(services.stored)?;
         Self::member_of(&tree, &mut live, 0)
     }
 
-    fn resume(&self, live: &mut Live, sequence: u64, suspended: bool, moved: bool) {
+    fn resume(
+        &self,
+        live: &mut Live,
+        open: Option<Vec<CallId>>,
+        sequence: u64,
+        suspended: bool,
+        moved: bool,
+    ) {
         let index = self.0.own.member;
         let finished = live.state.members.get(index).is_none_or(|member| member.finished);
         if suspended || finished {
@@ -132,7 +141,7 @@ impl Run {
         if moved {
             entry.flag("moved", true).policy(self.0.own.policy());
         }
-        for call in live.open_calls(index) {
+        for call in open.into_iter().flatten() {
             live.lose(call);
         }
     }
