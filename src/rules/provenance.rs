@@ -227,6 +227,12 @@ impl Provenance {
         }
     }
 
+    pub fn texts(&self) -> impl Iterator<Item = &str> {
+        let vouched = self.vouchers.iter().flat_map(|voucher| [&voucher.values, &voucher.args]);
+        let seen = self.seen.iter().map(|(_, text)| text);
+        [&self.prompt, &self.written].into_iter().chain(vouched).chain(seen).map(String::as_str)
+    }
+
     /// Removes a secret that was registered after it had been recorded.
     pub fn redact(&mut self, secrets: &Secrets) {
         let scrub = |text: &mut String| {

@@ -8,7 +8,7 @@ use crate::manifest::network::ReplyPolicy;
 use crate::net::Target;
 use crate::rule::Rule;
 use crate::rules::finding::{Finding, Findings};
-use crate::text::{excerpt, rendered_links};
+use crate::text::{Secrets, excerpt, rendered_links};
 use crate::timestamp::Timestamp;
 
 impl Run {
@@ -102,7 +102,12 @@ impl Run {
         let mut guard = self.0.tree.lock();
         let live = &mut *guard;
         live.secrets.register(secret)?;
-        live.state.redact(&live.secrets);
+        // A search for all of them is prepared anew after each addition, so look for the new one alone first.
+        let mut added = Secrets::default();
+        added.register(secret)?;
+        if live.state.holds(&added) {
+            live.state.redact(&live.secrets);
+        }
         Ok(())
     }
 

@@ -217,6 +217,14 @@ impl State {
         Some(call)
     }
 
+    /// Whether [`redact`](Self::redact) would find anything.
+    pub fn holds(&self, secrets: &Secrets) -> bool {
+        let keys = self.unsettled.values().filter_map(|call| call.idempotency_key.as_deref());
+        let mut vars = self.members.iter().filter_map(|member| member.vars.as_ref());
+        self.provenance.texts().chain(keys).any(|text| secrets.find(text).is_some())
+            || vars.any(|vars| secrets.find_in(vars).is_some())
+    }
+
     /// Removes a secret that was registered after the run had seen it.
     pub fn redact(&mut self, secrets: &Secrets) {
         self.provenance.redact(secrets);

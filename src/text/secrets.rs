@@ -21,6 +21,9 @@ const REGISTERED: &str = "a registered secret";
 const MAX_BYTES: usize = 16 * 1024;
 const MAX_SECRETS: usize = 256;
 
+/// Searching for every spelling takes about 800 bytes of memory for each byte of a secret.
+const MAX_TOTAL_BYTES: usize = 128 * 1024;
+
 /// How many layers of escapes are undone: enough for doubled percent-encoding inside JSON text.
 pub(super) const MAX_LAYERS: usize = 3;
 
@@ -66,6 +69,13 @@ impl Secrets {
         }
         if self.values().len() >= MAX_SECRETS {
             return Err(Error::input(format!("at most {MAX_SECRETS} secrets can be registered")));
+        }
+        if self.values().iter().map(|known| known.len()).chain([secret.len()]).sum::<usize>()
+            > MAX_TOTAL_BYTES
+        {
+            return Err(Error::input(format!(
+                "the secrets may have at most {MAX_TOTAL_BYTES} bytes together"
+            )));
         }
         let added = Arc::new(Zeroizing::new(secret.to_owned()));
         let values = self.values().iter().cloned().chain([added]).collect();

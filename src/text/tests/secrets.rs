@@ -146,6 +146,13 @@ fn unusable_secrets_are_refused_without_being_shown() {
 }
 
 #[test]
+fn secrets_are_bounded_together() {
+    let mut secrets = Secrets::default();
+    ('a'..='h').for_each(|letter| secrets.register(&letter.to_string().repeat(16 * 1024)).unwrap());
+    assert!(secrets.register("hunter2").unwrap_err().to_string().contains("together"));
+}
+
+#[test]
 fn the_longest_secret_is_found() {
     let secret = hex(&noise(8192));
     assert_eq!(knowing(&[&secret]).redact(&format!("<{}>", STANDARD.encode(&secret))), "<[redacted]>");
