@@ -78,7 +78,6 @@ pub const CASES: &[Case] = &[
     text("manifest: one string of escapes", |bytes| {
         loads(&fill(bytes, "profile: p\nobserve: {reason: \"", |_| r"\u00e9\n", "\"}"))
     }),
-    text("manifest: hosts", |bytes| list(bytes, "network:\n allow", |n| format!("host: api{n}.example"))),
     text("manifest: denied ranges", |bytes| {
         list(bytes, "network:\n deny", |n| format!("2a00:{:x}:{:x}::/{}", n >> 16, n & 0xffff, 48 + n % 80))
     }),
@@ -93,6 +92,16 @@ pub const CASES: &[Case] = &[
     Case::items("manifest: globs of 64 alternatives", 2, 2400, |count| {
         let globs = each(count, |n| format!(" - '{}.{n}'\n", "{a,b}".repeat(6)));
         loads(&format!("profile: p\nruntime:\n denied_paths:\n{globs}"))
+    }),
+    Case::items("manifest: hosts", 10, 110_000, |count| {
+        loads(&format!(
+            "profile: p\nnetwork:\n allow:\n{}",
+            each(count, |n| format!(" - host: api{n}.example\n"))
+        ))
+    }),
+    Case::items("manifest: tiny rules", 10, 65_000, |count| {
+        let rules = each(count, |n| format!("  {n:x}: {{args: {{a: {{}}}}}}\n"));
+        loads(&format!("profile: p\ntools:\n allow: ['*']\n rules:\n{rules}"))
     }),
     Case::items("manifest: constraints", 30, 300_000, |count| {
         loads(&format!("{ARGS}{}", each(count, |n| format!("    {n:x}: {{}}\n"))))
@@ -122,7 +131,7 @@ pub const CASES: &[Case] = &[
     Case::bytes("patterns: one of many alternatives", 64, 64 * KIB, |bytes| {
         one_pattern(&fill(bytes, "a", |n| format!("|{}", noise(n, 12, b"abcdefgh")), ""))
     }),
-    Case::items("patterns: one with a long count", 32, 50_000, |count| {
+    Case::items("patterns: one with a long count", 32, 45_000, |count| {
         one_pattern(&format!(".{{0,{count}}}"))
     }),
     text("patterns: costly, with long counts", |bytes| costly(bytes, r"\w{1,200}")),

@@ -3,8 +3,7 @@
 use std::time::Duration;
 
 use runfence::{
-    Enforcer, EnforcerOptions, NewChild, Outcome, Revocation, Revocations, Run, SavedRun, Timestamp,
-    ToolCall, Verdict,
+    Enforcer, EnforcerOptions, NewChild, Outcome, Revocation, Revocations, Run, SavedRun, ToolCall, Verdict,
 };
 
 use crate::common::{allow, drain, enforcer, keys, now, start, succeed};
@@ -16,14 +15,12 @@ tools: {allow: ['*'], rules: {note: {access: constrained_write}, pay: {access: w
 audit: {max_buffered_events: 100000000}
 ";
 
+const QUOTA: &str = "quotas: [{tools: [look], sum: n, max: 1e30, per: user, window_seconds: 86400}]";
+
 const RECORDS: usize = 499_999;
 
 const fn records(name: &'static str, work: fn(usize) -> Cost) -> Case {
     Case::items(name, 50, RECORDS, work)
-}
-
-fn quota(sum: &str) -> String {
-    format!("{TOOLS}quotas: [{{tools: [look], sum: {sum}, max: 1e30, per: user, window_seconds: 86400}}]")
 }
 
 /// Takes `count` steps, and drains the log as a host would.
@@ -48,26 +45,17 @@ fn lose_calls(run: &Run, count: usize) {
     });
 }
 
-fn settle_oldest_first(count: usize, outcome: fn(usize) -> Outcome) -> Cost {
-    let run = run_under(&quota("n"));
-    measure(|| {
-        lose_calls(&run, count);
-        let calls = run.unknown_calls();
-        steps(&run, count, |n| run.settle(calls[n].id, outcome(n), now()).unwrap());
-    })
-}
-
 fn stored(sections: &str) -> Enforcer {
     Enforcer::with_options(manifest(sections), &keys(), EnforcerOptions::new().stored()).unwrap()
 }
 
 /// Also gives the size of the largest record.
-fn save_and_restore(enforcer: &Enforcer, run: Run, time: Timestamp) -> (Cost, usize) {
+fn save_and_restore(enforcer: &Enforcer, run: Run) -> (Cost, usize) {
     let mut largest = 0;
     let cost = measure(|| {
-        let checkpoint = run.suspend(time).unwrap();
+        let checkpoint = run.suspend(now()).unwrap();
         let saved = SavedRun::new(run.id().clone(), checkpoint.snapshot().bytes());
-        let restored = enforcer.restore(saved, time).unwrap();
+        let restored = enforcer.restore(saved, now()).unwrap();
         checkpoint.ledgers().iter().for_each(|ledger| restored.load_ledger(ledger.bytes()).unwrap());
         let records = checkpoint.ledgers().iter().chain([checkpoint.snapshot()]);
         largest = records.map(|record| record.bytes().len()).max().unwrap();
@@ -94,11 +82,13 @@ pub const CASES: &[Case] = &[
         let hold = |n| run.check_tool(ToolCall::new("pay", &numbered(n)), now());
         measure(|| steps(&run, count, |n| assert!(matches!(hold(n), Verdict::Hold(_)))))
     }),
-    records("run: unknown calls in a ledger, settled as failed", |count| {
-        settle_oldest_first(count, |_| Outcome::Failed)
-    }),
-    records("run: the same, every other one as failed", |count| {
-        settle_oldest_first(count, |n| if n % 2 == 0 { Outcome::Succeeded } else { Outcome::Failed })
+    records("run: unknown calls in a ledger, half settled as failed", |count| {
+        let (run, outcomes) = (run_under(&format!("{TOOLS}{QUOTA}")), [Outcome::Succeeded, Outcome::Failed]);
+        measure(|| {
+            lose_calls(&run, count);
+            let calls = run.unknown_calls();
+            steps(&run, count, |n| run.settle(calls[n].id, outcomes[n % 2], now()).unwrap());
+        })
     }),
     Case::items("run: different tools", 10, 4096, |count| {
         let run = run_under(TOOLS);
@@ -132,10 +122,10 @@ pub const CASES: &[Case] = &[
         })
     }),
     records("stored: a snapshot and a ledger of unknown calls", |count| {
-        let enforcer = stored(&quota("n"));
+        let enforcer = stored(&format!("{TOOLS}{QUOTA}"));
         let run = start(&enforcer, "run_1");
         lose_calls(&run, count);
-        save_and_restore(&enforcer, run, now()).0
+        save_and_restore(&enforcer, run).0
     }),
     Case::bytes("stored: a snapshot of children with large variables", MIB, 1020 * MIB, |bytes| {
         let (enforcer, value) = (stored(TOOLS), "word ".repeat(MIB / 5));
@@ -144,7 +134,7 @@ pub const CASES: &[Case] = &[
             let child = NewChild::new(format!("child_{n}").parse().unwrap(), with_notes.clone());
             run.delegate(child.var("notes", &value), now()).unwrap().finish(now());
         });
-        let (cost, largest) = save_and_restore(&enforcer, run, now());
+        let (cost, largest) = save_and_restore(&enforcer, run);
         assert_near(largest, bytes);
         cost
     }),

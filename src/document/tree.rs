@@ -108,6 +108,11 @@ impl Tree {
 
     pub fn add_parent(&mut self, position: Option<Position>, kind: Kind, children: &[Value]) -> Value {
         let start = self.values.len();
+        // With no room to spare after one vast list, the mapping around it would double the buffer.
+        let needed = start.saturating_add(children.len());
+        if needed > self.values.capacity() {
+            self.values.reserve_exact(children.len().saturating_add(needed / 4).saturating_add(64));
+        }
         self.values.extend_from_slice(children);
         Value::new(position, kind, start..self.values.len())
     }

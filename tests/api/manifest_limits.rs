@@ -157,6 +157,12 @@ fn a_long_name_over_many_constraints_is_bounded() {
 }
 
 #[test]
+fn network_entries_count_toward_the_compiled_size() {
+    let entries = joined(120_000, |_| r#"{"host":"a.example"}"#.into());
+    refused(&format!(r#"{{"profile":"p","network":{{"allow":[{entries}]}}}}"#), &["128 MiB"]);
+}
+
+#[test]
 fn a_dotted_path_has_at_most_64_steps() {
     let path = |steps: usize| with_rule(&format!("{{output: {{fields: [{}a]}}}}", "a.".repeat(steps - 1)));
     load(&path(64));

@@ -10,7 +10,8 @@ const MAX_COMPARISONS: usize = 1 << 24;
 
 const MAX_COMPILED_BYTES: usize = 128 << 20;
 
-/// About what a constraint, a rule or a step of a path takes once compiled, apart from its text.
+/// About what a constraint or a step of a path takes once compiled, apart from its text. A rule takes twice as
+/// much, and a network entry three times.
 const ITEM_BYTES: usize = 384;
 
 /// How many comparisons it counts as to match a name against `entry`: a search for each wildcard in it,

@@ -52,6 +52,8 @@ impl Place {
 
 impl<'a> Loader<'a> {
     pub(super) fn members(&mut self, node: &Node<'a>, place: Place) -> Result<Members> {
+        // A map makes room for eleven members at once.
+        self.budget.keep(node, 2, 0)?;
         node.members()?.map(|(name, node)| Ok((name.to_owned(), self.constraint(&node, place)?))).collect()
     }
 

@@ -63,6 +63,7 @@ impl Loader<'_> {
         let schemes = parsed_set(&fields, "schemes", Scheme::parse)?;
         let ports = fields.list("ports", |port| port.whole(1..=u16::MAX))?;
         let tools = fields.list("tools", |tool| self.allowed.tool(tool, Case::Exact, &self.budget))?;
+        self.budget.keep(node, 2, 0)?;
         Ok(NetworkEntry {
             key: self.budget.key(node)?,
             host,

@@ -42,6 +42,7 @@ impl<'a> Loader<'a> {
         let args = fields.read("args", |args| self.members(args, Place::RULE))?;
         let open = fields.read("other_args", |others| others.word(ALLOW_OR_DENY))?;
         let when = fields.list("when", |entry| self.when(entry))?.unwrap_or_default();
+        self.budget.keep(node, 1, 0)?;
         Ok(ToolRule {
             name: name.to_owned(),
             key: self.budget.key(node)?,
