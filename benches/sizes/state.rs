@@ -87,7 +87,7 @@ pub const CASES: &[Case] = &[
         measure(|| {
             lose_calls(&run, count);
             let calls = run.unknown_calls();
-            steps(&run, count, |n| run.settle(calls[n].id, outcomes[n % 2], now()).unwrap());
+            steps(&run, count, |n| run.settle(calls[n].call_id, outcomes[n % 2], now()).unwrap());
         })
     }),
     Case::items("run: different tools", 10, 4096, |count| {
