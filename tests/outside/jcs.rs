@@ -12,7 +12,7 @@ fn vector(name: &str) -> (String, String) {
 fn vectors_whose_numbers_fit_a_float_match_byte_for_byte() {
     for name in ["arrays", "french", "structures", "unicode", "weird"] {
         let (input, output) = vector(name);
-        assert_eq!(Json::parse(&input).unwrap().as_str(), output, "{name}");
+        assert_eq!(Json::parse(&input).unwrap().as_canonical(), output, "{name}");
     }
 }
 
@@ -21,7 +21,7 @@ fn the_values_vector_differs_only_in_the_number_that_a_float_rounds() {
     let (input, output) = vector("values");
     let exact = output.replacen("[333333333.3333333,", "[333333333.33333329,", 1);
     assert_ne!(exact, output);
-    assert_eq!(Json::parse(&input).unwrap().as_str(), exact);
+    assert_eq!(Json::parse(&input).unwrap().as_canonical(), exact);
 }
 
 #[test]
