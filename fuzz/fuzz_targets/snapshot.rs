@@ -35,7 +35,7 @@ limits: {{max_tool_calls: {MAX_CALLS}, max_spend: 20}}"
     ))
 });
 static CHILD: LazyLock<Manifest> =
-    LazyLock::new(|| manifest("{profile: child, tools: {allow: [read, pay]}}"));
+    LazyLock::new(|| manifest("{profile: child, tools: {allow: [read, pay, delete]}}"));
 
 struct Real {
     bytes: Vec<u8>,
@@ -123,6 +123,8 @@ fn snapshot(bytes: &[u8]) -> Result<(), Error> {
 
     let has_ledger = run.load_ledger(&REAL[1].bytes).is_ok();
     assert!(call(&run, "delete", "{}").is_err());
+    let child = run.find(&"child".parse().unwrap());
+    assert!(child.iter().all(|child| call(child, "delete", "{}").is_err()), "a child has left its parent");
     if given == REAL[0].json {
         reached!("the real snapshot restored");
         assert!(has_ledger);
@@ -131,7 +133,6 @@ fn snapshot(bytes: &[u8]) -> Result<(), Error> {
         assert_eq!(call(&run, "send", r#"{"to":"c@a.example"}"#).err(), Some(Rule::UntrustedArgument));
     }
 
-    let child = run.find(&"child".parse().unwrap());
     let steps = [
         (Some(&run), "read", "{}"),
         (Some(&run), "send", r#"{"to":"b@a.example"}"#),

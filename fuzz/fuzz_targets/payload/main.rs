@@ -43,6 +43,10 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let strict = parse(&text);
 
     let choice = input.iter().map(|byte| usize::from(*byte)).sum::<usize>();
+    // A run costs many parses, and most mutations are not JSON.
+    if strict.is_none() && !choice.is_multiple_of(5) {
+        return;
+    }
     let run = ENFORCERS[choice % 2].start(new_run("run_1").secret(SECRET), at(0)).unwrap();
     let has_secret = json_result(&run, &text, strict.as_ref());
     arguments(&run, &text, strict.as_ref(), has_secret);
