@@ -62,7 +62,8 @@ struct Entry {
 
 impl Catalogue {
     /// Reads a list of tool definitions: an array, an object with `tools`, or a JSON-RPC response whose
-    /// `result` is one. Each is in MCP's shape, Anthropic's, or either of OpenAI's.
+    /// `result` is one. Each is in MCP's shape, Anthropic's, either of OpenAI's, or a bare
+    /// `{name, description, parameters}`.
     ///
     /// # Errors
     /// If the text breaks the rules of [`Json::parse`], such as its limit of 8 MiB; if there are over 4096
