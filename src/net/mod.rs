@@ -12,4 +12,4 @@ pub(crate) use host::{Host, HostIndex, HostPattern};
 pub(crate) use method::{Method, redirected_method};
 pub(crate) use prefix::PathPrefix;
 pub(crate) use range::{IpRange, RangeSet};
-pub(crate) use target::{Scheme, Target};
+pub(crate) use target::{MAX_URL_BYTES, Scheme, Target};

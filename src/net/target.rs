@@ -11,7 +11,7 @@ use url::{Position, Url};
 use super::host::{Host, is_regular_name};
 
 /// Holds for the text that is given, and again for its normalised form.
-const MAX_URL_BYTES: usize = 64 * 1024;
+pub(crate) const MAX_URL_BYTES: usize = 64 * 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) enum Scheme {

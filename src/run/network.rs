@@ -12,7 +12,7 @@ use super::tree::Live;
 use crate::audit::Entry;
 use crate::denial::Denial;
 use crate::ids::{CallId, ToolName};
-use crate::net::{Method, Target, redirected_method};
+use crate::net::{MAX_URL_BYTES, Method, Target, redirected_method};
 use crate::rule::Rule;
 use crate::rules::finding::{Finding, Findings};
 use crate::rules::network::{UrlRequest, check_addresses, check_url};
@@ -20,8 +20,6 @@ use crate::timestamp::Timestamp;
 
 /// The most of a name's addresses that an event lists. All of them are checked.
 pub(crate) const MAX_LOGGED_ADDRESSES: usize = 16;
-/// A malformed URL is logged up to this size.
-const MAX_LOGGED_BYTES: usize = 64 << 10;
 
 /// A URL that has passed its checks, and whose host may now be resolved.
 ///
@@ -160,11 +158,11 @@ impl Origin {
                 }
                 entry.number("port", target.port().into());
             }
-            // A URL that does not parse may hold a password that no pattern would recognise.
-            let url = request.as_ref().ok().filter(|_| !has_secret).map(|(target, _)| target.as_str());
-            let as_given = Some(text).filter(|text| text.len() <= MAX_LOGGED_BYTES && !text.contains('@'));
-            if let Some(url) = url.or(as_given).filter(|_| entry.is_full()) {
-                entry.text("url", url);
+            if entry.is_full() {
+                let url = request.as_ref().ok().filter(|_| !has_secret).map(|(target, _)| target.as_str());
+                // A URL that does not parse may hold a password that no pattern would recognise.
+                let as_given = Some(text).filter(|text| text.len() <= MAX_URL_BYTES && !text.contains('@'));
+                entry.optional("url", url.or(as_given));
             }
         })?;
         drop(live);

@@ -42,7 +42,7 @@ fn is_plain_name(name: &str) -> bool {
 
 /// A segment that starts with a dot or with `%2e` may be removed. A colon could make a drive letter.
 fn is_plain_path(path: &str) -> bool {
-    path.bytes().all(is_never_escaped)
+    path.bytes().fold(true, |all, byte| all & is_never_escaped(byte))
         && !path.as_bytes().windows(2).any(|pair| matches!(pair, b"/." | b"/%"))
 }
 
@@ -50,10 +50,10 @@ fn is_plain_query(query: &str) -> bool {
     query.bytes().all(|byte| is_never_escaped(byte) || matches!(byte, b'?' | b':'))
 }
 
-#[inline]
+#[inline(always)]
 fn is_never_escaped(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric()
-        || matches!(byte, b'/' | b'-' | b'.' | b'_' | b'~' | b'&' | b'=' | b'+' | b',' | b'@' | b'%')
+    // With no early exit, the compiler checks many bytes at once.
+    b"/-._~&=+,@%".iter().fold(byte.is_ascii_alphanumeric(), |found, mark| found | (byte == *mark))
 }
 
 #[cfg(test)]
