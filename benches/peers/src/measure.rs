@@ -1,8 +1,11 @@
 //! Timing several workloads in turns, so that whatever disturbs the machine disturbs them all.
 
+use std::hash::{BuildHasher, RandomState};
 use std::time::{Duration, Instant};
 
 use crate::heap;
+
+const WARM_UP_BATCHES: usize = 2;
 
 /// One piece of work. Only `step` is measured, and it panics unless the answer is an allow.
 pub trait Workload {
@@ -88,10 +91,14 @@ pub fn percentile(samples: &mut [f64], percent: usize) -> f64 {
 
 pub fn interleave(entries: &mut [Entry], time: Duration) -> Vec<Timing> {
     let mut samples = vec![(Vec::new(), Vec::new()); entries.len()];
+    let mut turns: Vec<_> = entries.iter_mut().zip(&mut samples).collect();
     repeat_for(time, || {
-        for (entry, (batches, singles)) in entries.iter_mut().zip(&mut samples) {
+        // A workload gains from following one with the same code, so each round has an order of its own.
+        let shuffle = RandomState::new();
+        turns.sort_by_key(|(entry, _)| shuffle.hash_one(entry.name));
+        for (entry, (batches, singles)) in &mut turns {
             // The others have had the caches since, which would cost the larger engines most.
-            entry.run_batch();
+            (0..WARM_UP_BATCHES).for_each(|_| entry.run_batch());
             batches.push(entry.time_batch());
             entry.time_each(singles);
         }

@@ -24,7 +24,7 @@ pub struct Rego {
 
 impl Rego {
     pub fn new(id_check: &str, budget: u64) -> Self {
-        // The input is an array, which is cheaper to build and to index than an object.
+        // The input is an array, so that there are no keys to insert and look up.
         let policy = format!(
             "package agent
             allow if {{
@@ -55,7 +55,7 @@ impl Decider for Rego {
         // `Value::from_json_str` also sets up a table of keys, which so small a text does not repay.
         let Ok(args) = serde_json::from_str::<Value>(args) else { return false };
         self.machine.set_input(vec![tool.into(), args, self.tenant.clone(), self.calls.into()].into());
-        let allowed = matches!(self.machine.execute_entry_point_by_index(0), Ok(Value::Bool(true)));
+        let allowed = matches!(self.machine.execute(), Ok(Value::Bool(true)));
         self.calls += u64::from(allowed);
         allowed
     }
