@@ -1,5 +1,7 @@
 //! Tests of what the module exports.
 
+mod corners;
+mod escapes;
 mod key_formats;
 mod links;
 mod rendered;
