@@ -20,6 +20,8 @@ mod setup;
 mod snapshot;
 mod spending;
 mod stage;
+#[cfg(test)]
+mod tests;
 mod tree;
 
 use std::fmt;

@@ -1,7 +1,10 @@
 //! The members of events that replaying and learning depend on.
 
-use runfence::{Approval, Credential, Event, Expected, PathAccess, Revocations, Rule, ToolCall, Verifier};
+use runfence::{
+    Approval, Credential, Event, Expected, PathAccess, Revocations, Rule, ToolCall, ToolResult, Verifier,
+};
 
+use crate::lasting_store::{Store, replica, verify_log};
 use crate::support::{VerdictExt, at, enforcer, events, grant, keys, new_run, start};
 
 #[test]
@@ -48,4 +51,79 @@ fn an_executors_event_parses_without_a_run_or_a_chain() {
     let event: Event = line.parse().unwrap();
     assert_eq!((event.run_id(), event.seq(), event.rule()), ("", 0, Some(Rule::CredentialInvalid)));
     assert!(line.replace("credential_verified", "reply").parse::<Event>().is_err());
+}
+
+#[test]
+fn a_request_logs_what_the_host_gave_with_it() {
+    let run = start("tools: {allow: [pay]}\naudit: {payloads: full}");
+    let approvals = [Approval::from("forged"), Approval::from("forged")];
+    drop(run.check_tool(ToolCall::new("pay", "{oops").idempotency_key("k7").approvals(&approvals), at(0)));
+    let long = " ".repeat((64 << 10) + 1);
+    drop(run.check_tool(ToolCall::new("pay", &long).idempotency_key(&long), at(0)));
+
+    let events = events(&run);
+    let requests = events.iter().filter(|event| event.name() == "tool_request");
+    let given: Vec<_> = requests
+        .map(|it| (it.text("args_text"), it.text("idempotency_key"), it.number("approvals")))
+        .collect();
+    assert_eq!(given, [(Some("{oops"), Some("k7"), Some(2)), (None, None, None)]);
+}
+
+#[test]
+fn a_result_is_logged_whole_or_by_a_digest_of_its_own() {
+    let logged = |payloads: &str, result: ToolResult<'_>| {
+        let run = start(&format!("tools: {{allow: [look]}}\naudit: {{payloads: {payloads}}}"));
+        drop(run.check_tool(ToolCall::new("look", ""), at(0)).allowed().succeed(result, at(0)).unwrap());
+        events(&run).pop().unwrap()
+    };
+    for (result, is_plain) in [(ToolResult::text("a"), true), (ToolResult::json(r#""a""#), false)] {
+        let event = logged("full", result);
+        assert_eq!((event.text("result"), event.get("plain_text").is_some()), (Some("a"), is_plain));
+    }
+    let [first, same, other] = ["a", "a", "b"]
+        .map(|text| logged("digest", ToolResult::text(text)).text("result_digest").unwrap().to_owned());
+    assert!(first == same && first != other);
+}
+
+#[test]
+fn an_unknown_outcome_is_logged_at_the_time_of_its_report() {
+    let run = start("tools: {allow: [look]}");
+    run.check_tool(ToolCall::new("look", ""), at(0)).allowed().unknown(at(30));
+    let event = events(&run).pop().unwrap();
+    assert_eq!((event.text("outcome"), event.time()), (Some("unknown"), at(30)));
+}
+
+#[test]
+fn each_step_of_a_request_is_logged_with_its_call_and_its_redirects_so_far() {
+    let run = start("tools: {allow: [look]}\nnetwork: {allow: [{host: a.example}]}");
+    let permit = run.check_tool(ToolCall::new("look", ""), at(0)).allowed();
+    let url = permit.check_url("GET", "https://a.example/", at(0)).unwrap();
+    assert_eq!(url.host(), "a.example");
+    let route = url.check_addresses(["93.184.216.34".parse().unwrap()], at(0)).unwrap();
+    drop(route.check_redirect(302, "/next", at(0)).unwrap());
+
+    let events = events(&run);
+    let steps: Vec<_> =
+        events[3..].iter().map(|it| (it.text("step").unwrap(), it.number("redirects"))).collect();
+    assert_eq!(steps, [("url", None), ("addresses", None), ("url", Some(1))]);
+    assert!(events[3..].iter().all(|it| it.number("call_id") == Some(1) && it.text("tool") == Some("look")));
+}
+
+#[test]
+fn every_line_of_an_observed_run_says_so_and_the_verifier_counts_the_run() {
+    for (yaml, observed) in [("observe: {reason: trial}", true), ("", false)] {
+        let mut store = Store::default();
+        store.suspend(&store.start(&replica(yaml), new_run("run_1")), at(0));
+        store.suspend(&store.restore(&replica(yaml), at(1)), at(1));
+        assert!(store.log.lines().all(|line| line.parse::<Event>().unwrap().is_observed() == observed));
+        assert_eq!(verify_log(&store.log, &keys()).unwrap().observed_runs, u64::from(observed));
+    }
+}
+
+#[test]
+fn a_batch_knows_how_many_events_it_has() {
+    let run = start("");
+    run.finish(at(0));
+    let batch = run.events();
+    assert_eq!((batch.len(), batch.is_empty()), (2, false));
 }

@@ -199,3 +199,23 @@ fn an_error_from_a_write_that_may_have_happened_is_checked_and_leaves_the_outcom
     assert_eq!(run.check_tool(ToolCall::new("pay", "{}"), at(2)).denied(), DuplicateRequest);
     assert_eq!(crate::support::drain(&run).matches(r#""outcome":"unknown""#).count(), 1);
 }
+
+#[test]
+fn a_credential_names_the_approvers_of_a_call_that_is_no_write() {
+    let run =
+        start("tools: {allow: [look], rules: {look: {approval: always}}}\nidentity: {bind_to: [run_id]}");
+    let approvals = [grant(&run.check_tool(ToolCall::new("look", ""), at(0)).held(), "lead", at(0))];
+    let permit = run.check_tool(ToolCall::new("look", "").approvals(&approvals), at(0)).allowed();
+    let verifier = Verifier::new(&keys(), &runfence::Revocations::new()).unwrap();
+    let verified = verifier.verify(&permit.credential().unwrap(), Expected::new().run(run.id()), at(0));
+    assert_eq!(verified.into_result().unwrap().approvers(), ["lead".parse::<runfence::UserId>().unwrap()]);
+}
+
+#[test]
+fn the_model_sees_plain_text_as_it_is_and_a_json_string_in_its_quotes() {
+    let run = start("tools: {allow: [look]}");
+    let seen = [ToolResult::text("a"), ToolResult::json(r#""a""#)].map(|result| {
+        run.check_tool(ToolCall::new("look", ""), at(0)).allowed().succeed(result, at(0)).unwrap().to_string()
+    });
+    assert_eq!(seen, ["a", r#""a""#]);
+}

@@ -1,0 +1,62 @@
+//! Quotas that span runs: several on one ledger, refunds, and what a stored ledger keeps.
+
+use runfence::{Rule, Run, ToolCall, Verdict};
+
+use crate::lasting_store::{Store, replica};
+use crate::support::{VerdictExt, at, new_run, start};
+
+const OVER: Option<Rule> = Some(Rule::QuotaExceeded);
+
+/// Each quota is per user, and written as its other keys.
+fn policy(window: u64, quotas: &[&str]) -> String {
+    let quotas = quotas.iter().map(|quota| format!("\n- {{{quota}, per: user, window_seconds: {window}}}"));
+    format!("tools: {{allow: [pay, tip]}}\nquotas:{}", quotas.collect::<String>())
+}
+
+fn ask(run: &Run, tool: &str, amount: u32, second: u64) -> Verdict {
+    run.check_tool(ToolCall::new(tool, &format!(r#"{{"amount":{amount}}}"#)), at(second))
+}
+
+#[test]
+fn quotas_with_one_window_count_only_their_own_tools() {
+    let run = start(&policy(60, &["tools: [pay], max: 2", "tools: [tip], max: 1"]));
+    let outcomes = ["pay", "tip", "pay", "tip", "pay"].map(|tool| ask(&run, tool, 1, 0).complete(at(0)));
+    assert_eq!(outcomes, [None, None, None, OVER, OVER]);
+}
+
+#[test]
+fn a_count_and_a_sum_over_the_same_calls_are_kept_apart() {
+    let run = start(&policy(60, &["tools: [pay], max: 3", "tools: [pay], sum: amount, max: 100"]));
+    let outcomes = [60, 60, 30, 1, 1].map(|amount| ask(&run, "pay", amount, 0).complete(at(0)));
+    assert_eq!(outcomes, [None, OVER, None, None, OVER]);
+}
+
+#[test]
+fn a_failure_gives_back_its_own_amount_whatever_came_after_it() {
+    let run = start(&policy(60, &["tools: [pay], sum: amount, max: 100"]));
+    let first = ask(&run, "pay", 70, 0).allowed();
+    assert_eq!([1, 2].map(|second| ask(&run, "pay", 10, second).complete(at(second))), [None; 2]);
+    drop(first.fail("declined", at(3)).unwrap());
+    assert_eq!([81, 80].map(|amount| ask(&run, "pay", amount, 3).complete(at(3))), [OVER, None]);
+}
+
+#[test]
+fn a_ledger_saved_under_a_short_window_is_kept_for_a_longer_one() {
+    let mut store = Store::default();
+    let first = store.start(&replica(&policy(10, &["tools: [pay], max: 1"])), new_run("run_1"));
+    assert_eq!(store.call(&first, "pay", ""), None);
+    let second = store.start(&replica(&policy(100, &["tools: [pay], max: 1"])), new_run("run_2"));
+    assert_eq!(ask(&second, "pay", 1, 50).denied(), Rule::QuotaExceeded);
+}
+
+#[test]
+fn a_stored_ledger_sheds_the_calls_that_have_left_its_window() {
+    let mut store = Store::default();
+    let run = store.start(&replica(&policy(10, &["tools: [pay], max: 5"])), new_run("run_1"));
+    let kept = [0, 9, 10, 30].map(|second| {
+        let _permit = ask(&run, "pay", 1, second).allowed();
+        store.save(&run, at(second));
+        String::from_utf8_lossy(store.bytes(&run.ledger_keys()[0])).matches(r#""tool":"pay""#).count()
+    });
+    assert_eq!(kept, [1, 2, 2, 1]);
+}
