@@ -5,6 +5,8 @@ mod common;
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use runfence::{Enforcer, LogVerifier, Manifest, Revocation, Run, ToolCall};
 use serde_json::json;
 
@@ -135,7 +137,12 @@ fn results() {
     let (large, small) = (records(6000), records(600));
     let prose =
         json!({"page": "One line of a long web page, with a \"quote\" in it.\n".repeat(20_000)}).to_string();
-    let blob = json!({"image": "iVBORw0KGgoAAAANSUhEUgAA".repeat(42_000)}).to_string();
+    let paragraph =
+        "A well-known page has long paragraphs, and few of its characters need an escape. ".repeat(6);
+    let paragraphs = json!({"page": format!("{paragraph}\n").repeat(2100)}).to_string();
+    let mut noise = vec![0; 750_000];
+    blake3::Hasher::new().finalize_xof().fill(&mut noise);
+    let blob = json!({"image": STANDARD.encode(noise)}).to_string();
     let huge = records(60_000);
     for (name, over, under) in [("10 MB / of 1 MB", &huge, &large), ("1 MB / of 100 kB", &large, &small)] {
         compare(
@@ -150,15 +157,13 @@ fn results() {
         ("1 MB of records, with every data rule", "inbox", &large),
         ("100 kB of records, with every data rule", "inbox", &small),
         ("1 MB of records", "plain", &large),
-        ("1 MB of prose in one string", "plain", &prose),
+        ("1 MB of short lines in one string", "plain", &prose),
+        ("1 MB of paragraphs in one string", "plain", &paragraphs),
         ("1 MB of base64 in one string", "plain", &blob),
     ];
     for (name, tool, text) in shapes {
         compare(&format!("{name} / serde_json"), 51, || handle(tool, text), || parse(text));
     }
-    let key = ring::hmac::Key::new(ring::hmac::HMAC_SHA256, &[7; 32]);
-    let digest = || timed(|| _ = black_box(ring::hmac::sign(&key, blob.as_bytes())));
-    compare("    the log's digest of it alone / serde_json", 51, digest, || parse(&blob));
 }
 
 fn snapshots() {

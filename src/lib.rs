@@ -24,10 +24,8 @@
 //! }
 //!
 //! run.finish(now);
-//! let events = run.events();
-//! print!("{}", events.as_jsonl());
-//! events.acknowledge();
-//! # Ok::<(), runfence::Error>(())
+//! run.events().write_to(std::io::stdout())?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
 //! | To | Start from |
@@ -37,7 +35,7 @@
 //! | Verify a credential in an executor | [`Verifier`] |
 //! | Stop runs | [`Revocations`] |
 //! | Share runs between processes | [`Checkpoint`], [`Enforcer::restore`] |
-//! | Hand work to a sub-agent | [`Run::delegate`] |
+//! | Hand work to a child run (a sub-agent) | [`Run::delegate`] |
 //! | Check a log | [`LogVerifier`] |
 //!
 //! # What it does not defend
