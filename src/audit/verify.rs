@@ -177,7 +177,7 @@ impl LogVerifier {
             return Err(failure);
         }
         let mut heads: Vec<_> = self.chains.into_values().collect();
-        heads.sort_by_key(|head| (head.first_line, head.seq == 0));
+        heads.sort_by_key(|head| head.first_line);
         Ok(LogReport {
             events: self.events,
             runs: heads.len() as u64,
