@@ -1,5 +1,7 @@
 //! Approvals and rejections: a person's answer, bound to one call of one run.
 
+use std::collections::BTreeSet;
+
 use super::MAX_APPROVALS;
 use crate::denial::Denial;
 use crate::digest::{Digest, Fingerprint};
@@ -138,17 +140,16 @@ pub(crate) fn invalid(error: Error) -> Denial {
 }
 
 /// Ids that differ only in letter case or padding may be one person, so they count as one.
-pub(crate) fn same_person(a: &UserId, b: &UserId) -> bool {
-    a.as_str().trim().to_lowercase() == b.as_str().trim().to_lowercase()
+fn person(id: &UserId) -> String {
+    id.as_str().trim().to_lowercase()
 }
 
-/// The distinct people among `approvers`.
+pub(crate) fn same_person(a: &UserId, b: &UserId) -> bool {
+    person(a) == person(b)
+}
+
+/// The distinct people among `approvers`, each as first spelled.
 pub(crate) fn distinct_people<'a>(approvers: impl Iterator<Item = &'a UserId>) -> Vec<UserId> {
-    let mut people: Vec<UserId> = Vec::new();
-    for approver in approvers {
-        if !people.iter().any(|person| same_person(person, approver)) {
-            people.push(approver.clone());
-        }
-    }
-    people
+    let mut seen = BTreeSet::new();
+    approvers.filter(|approver| seen.insert(person(approver))).cloned().collect()
 }

@@ -87,8 +87,8 @@ impl Decision<'_, '_> {
                 answers.iter().filter(|answer| answer.request == request).map(|answer| &answer.approver),
             )
         };
-        let approvers =
-            answers.iter().map(|answer| people_for(answer.request)).max_by_key(Vec::len).unwrap_or_default();
+        let requests: BTreeSet<_> = answers.iter().map(|answer| answer.request).collect();
+        let approvers = requests.into_iter().map(people_for).max_by_key(Vec::len).unwrap_or_default();
 
         let held = self.rulings.iter().filter(|ruling| ruling.is_held());
         let (unattended, attended): (Vec<_>, Vec<_>) =
