@@ -13,7 +13,7 @@ const VERSION: u8 = 1;
 const MAX_KEYS: usize = 1024;
 
 impl Keys {
-    /// Reads what [`to_key_file`](Self::to_key_file) or `runfence keygen` wrote.
+    /// Reads the text that [`to_key_file`](Self::to_key_file) or `runfence keygen` wrote. It opens no file.
     ///
     /// Each line holds one key, and `#` starts a comment. To rotate, put the new key's line first.
     ///
@@ -56,9 +56,11 @@ impl Keys {
 }
 
 fn read_key(line: &str) -> Result<Material, Error> {
-    let encoded = line
-        .strip_prefix(PREFIX)
-        .ok_or_else(|| key_error(format!("a key starts with `{PREFIX}`; make one with `runfence keygen`")))?;
+    let encoded = line.strip_prefix(PREFIX).ok_or_else(|| {
+        key_error(format!(
+            "expected the key itself, which starts with `{PREFIX}`; make one with `runfence keygen`"
+        ))
+    })?;
     let damaged = || key_error("the key is damaged or cut short");
     let bytes = Zeroizing::new(URL_SAFE_NO_PAD.decode(encoded).map_err(|_| damaged())?);
     let (&version, fields) = bytes.split_first().ok_or_else(damaged)?;

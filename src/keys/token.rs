@@ -6,6 +6,7 @@ macro_rules! token {
         $(#[$doc])*
         ///
         /// It is URL-safe text. Converting from text checks nothing: that happens where it is used.
+        /// Whoever holds it can use it, so it has no `Display`, and no `==` whose timing could give it away.
         #[derive(Clone, serde::Serialize, serde::Deserialize)]
         #[serde(transparent)]
         pub struct $name(String);

@@ -26,13 +26,13 @@ const LIST: Format = Format { label: "rflist.", noun: "revocation list", max_byt
 /// It kills the runs that it names for good, with their open permits and credentials. It also kills new
 /// runs from their start: for ever, unless it has an [`until`](Self::until). **It cannot be taken back**,
 /// because a list that still has it would bring it in again. So give one an end unless you mean for ever.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Revocation {
     target: Target,
     until: Option<Timestamp>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 enum Target {
     Run(RunId),
     User(Subject),
