@@ -1,7 +1,6 @@
 //! The loop: ask the run before each effect, ask a person about each hold, and store the log.
 
 use std::fs::File;
-use std::io::Write;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -112,10 +111,10 @@ impl Agent<'_> {
 
     fn store_events(&self) -> Result<()> {
         let events = self.run.events();
-        if let Some(mut log) = self.log.as_ref() {
-            log.write_all(events.as_jsonl().as_bytes()).context("cannot write the log")?;
+        match &self.log {
+            Some(log) => events.write_to(log).context("cannot write the log")?,
+            None => events.acknowledge(),
         }
-        events.acknowledge();
         Ok(())
     }
 }

@@ -66,16 +66,16 @@ async fn host(args: Args) -> Result<ExitCode> {
     for url in urls {
         let verdict = run.check_tool(ToolCall::from_value("fetch", &json!({"url": url})), SystemTime::now());
         // The decision is written before its effect.
-        store(&run, &mut log)?;
+        run.events().write_to(&mut log)?;
         let outcome = fetch(&egress, &run, verdict).await;
         all_fetched &= outcome.is_ok();
         let shown = outcome.unwrap_or_else(|error| error.to_string());
         // A reader that has left, such as `head`, is no reason to lose the log.
         let _ = writeln!(io::stdout(), "GET {}\n  {}", printable(&url), printable(&shown));
-        store(&run, &mut log)?;
+        run.events().write_to(&mut log)?;
     }
     run.finish(SystemTime::now());
-    store(&run, &mut log)?;
+    run.events().write_to(&mut log)?;
     Ok(if all_fetched || args.manifest.is_none() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
@@ -89,13 +89,6 @@ async fn fetch(egress: &Egress<SystemResolver>, run: &Run, verdict: Verdict) -> 
         Verdict::Hold(request) => Err(format!("{}: this host has nobody to ask", request.rule()).into()),
         Verdict::Deny(denial) => Err(denial.into()),
     }
-}
-
-fn store(run: &Run, log: &mut dyn Write) -> io::Result<()> {
-    let events = run.events();
-    log.write_all(events.as_jsonl().as_bytes())?;
-    events.acknowledge();
-    Ok(())
 }
 
 fn read(path: &Path) -> Result<String> {

@@ -1,6 +1,6 @@
 use runfence::{Approval, ApprovalRequest, ApprovalService, Enforcer, Keys, Manifest, NewRun, Run, Subject};
 use runfence::{ToolCall, ToolResult, Verdict};
-use std::{error::Error, fs, io, io::Write, time::SystemTime};
+use std::{error::Error, fs, io, time::SystemTime};
 
 fn main() -> Result<(), Box<dyn Error>> {
     // Once for the process.
@@ -56,12 +56,5 @@ fn call(
 }
 
 fn store_events(run: &Run) -> io::Result<()> {
-    let events = run.events();
-    fs::File::options()
-        .create(true)
-        .append(true)
-        .open("log.jsonl")?
-        .write_all(events.as_jsonl().as_bytes())?;
-    events.acknowledge();
-    Ok(())
+    run.events().write_to(fs::File::options().create(true).append(true).open("log.jsonl")?)
 }

@@ -143,9 +143,6 @@ impl<L: Write> Agent<L> {
     }
 
     fn store_events(&mut self) -> io::Result<()> {
-        let events = self.run.events();
-        self.log.write_all(events.as_jsonl().as_bytes())?;
-        events.acknowledge();
-        Ok(())
+        self.run.events().write_to(&mut self.log)
     }
 }

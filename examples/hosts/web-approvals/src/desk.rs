@@ -41,7 +41,7 @@ impl Desk {
 
     /// Waits for one person's answer, until the request expires.
     pub async fn ask(&self, request: ApprovalRequest) -> Result<Answer, Failure> {
-        let patience = request.expires_at().saturating_duration_since(SystemTime::now().into());
+        let patience = request.expires_at().saturating_duration_since(SystemTime::now());
         let (caller, answer) = oneshot::channel();
         self.waiting().await.insert(fresh_name()?, Waiting { request, caller });
         let answer = tokio::time::timeout(patience, answer).await;

@@ -34,8 +34,8 @@ async fn main() -> ExitCode {
 
 async fn serve() -> Result<(), Box<dyn Error>> {
     let folder = PathBuf::from(env::args_os().nth(1).ok_or("usage: web-approvals FOLDER [PORT]")?);
-    let port =
-        env::args().nth(2).map_or(Ok(8080), |port| port.parse::<u16>()).map_err(|_| "PORT is 0 to 65535")?;
+    let port = env::args_os().nth(2).map_or(Some(8080), |port| port.to_str()?.parse::<u16>().ok());
+    let port = port.ok_or("PORT is 0 to 65535")?;
 
     let keys = Keys::from_key_file(&read(&folder.join("runfence.key"))?)?;
     let enforcer = Enforcer::new(Manifest::from_yaml(include_str!("../manifest.yaml"))?, &keys)?;

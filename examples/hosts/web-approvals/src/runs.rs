@@ -45,10 +45,7 @@ impl Runs {
     async fn store_events(&self, run: &Run) -> io::Result<()> {
         // The lock comes first. While another task has a batch out, this one's would be empty, and its lines unstored.
         let mut log = self.log.lock().await;
-        let events = run.events();
-        log.write_all(events.as_jsonl().as_bytes())?;
-        events.acknowledge();
-        Ok(())
+        run.events().write_to(&mut *log)
     }
 
     async fn end(&self, run: &Run) -> io::Result<()> {

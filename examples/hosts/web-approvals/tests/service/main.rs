@@ -94,12 +94,15 @@ fn a_caller_who_hangs_up_leaves_nothing_to_grant() {
 }
 
 #[test]
-fn a_small_refund_runs_at_once_and_a_denial_names_no_bound() {
+fn a_small_refund_runs_at_once_and_a_denial_names_no_manifest_key() {
     let server = Server::start();
     let run = server.new_run();
     assert_eq!(server.refund(&run, 5).status(), 200);
     let (status, message) = server.refund(&run, 900).answer();
-    assert!(status == 403 && !message.contains("500"), "{status} {message}");
+    assert!(
+        status == 403 && !message.contains("500") && !message.contains("tools.rules"),
+        "{status} {message}"
+    );
     assert_eq!(server.send(AGENT, &format!("POST /runs/{run}/tools/issue_refund"), "{").status(), 403);
     assert_eq!(server.paid().len(), 1);
     assert_eq!(server.denials_at_the_end_of(&run), [Rule::ArgumentInvalid, Rule::ArgumentsMalformed]);
