@@ -96,6 +96,14 @@ fn restore(snapshot: &[u8]) -> Result<Run, Error> {
     enforcer().restore(saved, at(1))
 }
 
+/// What the library has saved it must restore, unless an edit put a counter on the brink of 2^63.
+fn restore_own(snapshot: &[u8]) -> Option<Run> {
+    let is_at_the_limit = String::from_utf8_lossy(snapshot).contains("92233720368547758");
+    restore(snapshot)
+        .inspect_err(|error| assert!(is_at_the_limit, "its own snapshot is refused: {error}"))
+        .ok()
+}
+
 /// Saves and confirms. Gives the snapshot and the events.
 fn commit(run: &Run) -> Option<(Vec<u8>, String)> {
     let checkpoint = run.save(at(1)).ok()?;
@@ -112,8 +120,7 @@ fn snapshot(bytes: &[u8]) -> Result<(), Error> {
 
     // A second restore and save changes nothing more, and the sequence moves on.
     let Some((saved, _)) = commit(&run) else { return Ok(()) };
-    let (again, _) = commit(&restore(&saved).expect("its own snapshot is refused"))
-        .unwrap_or((saved.clone(), String::new()));
+    let Some((again, _)) = restore_own(&saved).as_ref().and_then(commit) else { return Ok(()) };
     let (saved, again) = (open_record(SNAPSHOT, &saved), open_record(SNAPSHOT, &again));
     assert_eq!(saved["state"], again["state"]);
     assert!(
@@ -186,8 +193,7 @@ fn wind_up(run: &Run) {
         drop(run.settle(unknown.call_id, Outcome::Failed, at(1)));
     }
     run.finish(at(1));
-    if let Some((saved, _)) = commit(run) {
-        let run = restore(&saved).expect("its own snapshot is refused");
+    if let Some(run) = commit(run).and_then(|(saved, _)| restore_own(&saved)) {
         assert!(call(&run, "read", "{}").is_err());
     }
 }

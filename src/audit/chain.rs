@@ -89,6 +89,11 @@ impl Chain {
         Self { run, id, seq: 0, mac: Digest([0; 32]), key_id: None, observing, end: End::Open, unlogged: 0 }
     }
 
+    /// Its last `seq`, if it is that run's chain.
+    pub fn seq_for(&self, run: &RunId, instance: Fingerprint) -> Option<u64> {
+        (self.run == *run && self.id == Self::id_for(instance)).then_some(self.seq)
+    }
+
     pub fn id_for(instance: Fingerprint) -> String {
         let mut id = String::new();
         push_hex(&mut id, instance.0.get(..8).unwrap_or_default());

@@ -202,6 +202,9 @@ impl Run {
     pub fn load_ledger(&self, bytes: &[u8]) -> Result<(), Error> {
         let services = &self.0.tree.services;
         let mut stored: Ledger = LEDGER.open_json(bytes, &services.rings().snapshot)?;
+        if !stored.is_sound() {
+            return Err(Error::input("the quota ledger is signed, but a number in it is out of range"));
+        }
         stored.signed_by = Some(LEDGER.split(bytes)?.key_id.into());
         let mut guard = self.0.tree.lock();
         let live = &mut *guard;

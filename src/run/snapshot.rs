@@ -19,7 +19,7 @@ use crate::keys::envelope::Format;
 use crate::keys::{Key, derive};
 use crate::manifest::Manifest;
 use crate::rule::Rule;
-use crate::state::State;
+use crate::state::{State, can_count_on};
 use crate::text::Secrets;
 use crate::timestamp::{Timestamp, millis};
 
@@ -39,6 +39,24 @@ struct Snapshot<S, C> {
     /// A keyed tag for each registered secret.
     secrets: Vec<Fingerprint>,
     ledgers: BTreeMap<Fingerprint, u64>,
+}
+
+impl Snapshot<State, Vec<Chain>> {
+    /// The first thing about it that no run could have written, if any.
+    fn flaw(&self) -> Option<&'static str> {
+        let members = &self.state.members;
+        // A run with no chain would decide without logging.
+        let has_chains = self.chains.len() == members.len()
+            && (self.chains.iter().zip(members))
+                .all(|(chain, member)| chain.seq_for(&member.id, member.instance).is_some_and(can_count_on));
+        if !has_chains {
+            Some("its chains are not those of its runs")
+        } else if !can_count_on(self.sequence) {
+            Some("its number is out of range")
+        } else {
+            self.state.flaw()
+        }
+    }
 }
 
 /// Tags that show the same secrets were registered again, and are no help in guessing one.
@@ -71,6 +89,9 @@ impl Run {
     ) -> Result<Self, Error> {
         let rings = services.rings();
         let snapshot: Snapshot<State, Vec<Chain>> = SNAPSHOT.open_json(saved.snapshot, &rings.snapshot)?;
+        if let Some(flaw) = snapshot.flaw() {
+            return Err(Error::input(format!("the snapshot is signed, but {flaw}")));
+        }
         let Snapshot { sequence, suspended, max_age, mut state, mut chains, secrets, ledgers } = snapshot;
         let policy = manifest.policy();
         let away = now.saturating_duration_since(state.now);

@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::member::Sums;
+use super::sound::{are_sound, can_count_on};
 use crate::digest::Fingerprint;
 use crate::ids::{CallId, ToolName};
 use crate::json::Decimal;
@@ -116,6 +117,11 @@ impl Ledger {
             signed_by: None,
             windows: Vec::new(),
         }
+    }
+
+    /// Whether some run could have written it.
+    pub fn is_sound(&self) -> bool {
+        can_count_on(self.sequence) && self.entries.iter().all(|slot| are_sound(&slot.entry.sums))
     }
 
     pub fn keep_for(&mut self, window: Duration) {

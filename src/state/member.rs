@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
+use super::sound::{are_sound, refunded};
 use crate::digest::{Digest, Fingerprint};
 use crate::ids::{CallId, RunId, ToolName};
 use crate::json::{Decimal, Json};
@@ -83,7 +84,7 @@ impl Tally {
         self.calls = self.calls.saturating_sub(1);
         for (name, amount) in sums {
             if let Some(total) = self.sums.get_mut(name) {
-                *total = total.minus(amount);
+                *total = refunded(total, amount);
             }
         }
     }
@@ -114,6 +115,11 @@ impl Member {
             tools: HashMap::default(),
             totals: BTreeMap::new(),
         }
+    }
+
+    pub(super) fn is_sound(&self) -> bool {
+        !self.spend.is_negative()
+            && self.tools.values().all(|used| are_sound(&used.run.sums) && are_sound(&used.turn.sums))
     }
 
     /// Whether calling `tool` would take the number of different tools past `max`.

@@ -3,6 +3,7 @@
 mod ledger;
 mod member;
 mod requests;
+mod sound;
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -13,6 +14,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::ledger::{Ledger, LedgerEntry};
 pub(crate) use self::member::{Member, Sums};
 pub(crate) use self::requests::{Request, Requests, Standing};
+pub(crate) use self::sound::can_count_on;
 use crate::digest::{Digest, Fingerprint};
 use crate::ids::{CallId, Subject, ToolName};
 use crate::json::Decimal;
@@ -183,7 +185,7 @@ impl State {
         let mut settled = Vec::new();
         self.for_lineage(member, |index, member| {
             if let Some((_, reserved)) = reserved.iter().find(|(charged, _)| *charged == index) {
-                member.spend = member.spend.minus(reserved);
+                member.spend = sound::refunded(&member.spend, reserved);
             }
             member.spend = member.spend.plus(cost);
             settled.push((index, cost.clone()));

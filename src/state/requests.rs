@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::can_count_on;
 use crate::digest::Fingerprint;
 use crate::timestamp::Timestamp;
 
@@ -47,6 +48,11 @@ pub(crate) enum Standing {
 impl Requests {
     pub fn len(&self) -> usize {
         self.calls.len().saturating_add(self.rejected.len())
+    }
+
+    /// A number that was given twice would bring a spent approval back.
+    pub(super) fn are_sound(&self) -> bool {
+        can_count_on(self.last_id) && self.calls.values().all(|history| history.latest.id <= self.last_id)
     }
 
     pub fn standing(&self, call: Fingerprint, id: u64) -> Standing {

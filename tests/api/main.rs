@@ -17,6 +17,7 @@ mod debug;
 mod delegation;
 mod delegation_property;
 mod explanations;
+mod fuzz_finds;
 mod golden;
 mod golden_values;
 mod host_steps;
