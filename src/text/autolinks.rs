@@ -147,7 +147,8 @@ fn with_path<'a>(text: &'a str, host_length: usize, found: &mut Destinations) ->
     let path =
         after_port.split(is_end).next().filter(|path| path.starts_with(['/', '?', '#'])).unwrap_or_default();
     found.charge(path)?;
-    let link = text.strip_suffix(after_port.strip_prefix(path)?)?;
+    // By length: to strip the rest of the reply as a suffix would compare all of it, for every link.
+    let link = text.get(..text.len().checked_sub(after_port.len())?.checked_add(path.len())?)?;
     Some(if link == host && host.starts_with('[') { link } else { link.trim_end_matches(is_closer) })
 }
 

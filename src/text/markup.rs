@@ -106,7 +106,7 @@ fn attributes(html: &str, found: &mut Destinations) -> Option<()> {
         if !start.ends_with(|c| is_gap(c) || matches!(c, '/' | '"' | '\'' | ':')) {
             continue;
         }
-        let name = before.strip_prefix(start).unwrap_or_default();
+        let name = before.get(start.len()..).unwrap_or_default();
         let is_one_of = |names: &[&str]| names.iter().any(|known| known.eq_ignore_ascii_case(name));
         if is_one_of(&["srcdoc"]) {
             // A whole page under one more layer of entities, to any depth. This is its address.
