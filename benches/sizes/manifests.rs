@@ -131,7 +131,7 @@ pub const CASES: &[Case] = &[
     Case::bytes("patterns: one of many alternatives", 64, 64 * KIB, |bytes| {
         one_pattern(&fill(bytes, "a", |n| format!("|{}", noise(n, 12, b"abcdefgh")), ""))
     }),
-    Case::items("patterns: one with a long count", 32, 45_000, |count| {
+    Case::items("patterns: one with a long count", 32, 32_000, |count| {
         one_pattern(&format!(".{{0,{count}}}"))
     }),
     text("patterns: costly, with long counts", |bytes| costly(bytes, r"\w{1,200}")),
