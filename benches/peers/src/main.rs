@@ -35,13 +35,14 @@ const TIME_FOR_THREADS: Duration = Duration::from_secs(6);
 /// A name, the steps in a batch, and how to set it up.
 type Recipe = (&'static str, usize, fn() -> Box<dyn measure::Workload>);
 
-const WORKLOADS: [Recipe; 15] = [
+const WORKLOADS: [Recipe; 16] = [
     ("decide", 64, || Box::new(Fence::new(0, AMPLE))),
     ("decide_large", 64, || Box::new(Fence::new(MANY_MORE, AMPLE))),
     ("sealed", 64, || {
         let mut fence = Fence::new(0, AMPLE);
         Box::new(move || fence.whole_call())
     }),
+    ("log_macs", 64, || Box::new(calls::fence::log_macs())),
     ("cedar", 64, || Box::new(deciding(Cedar::new(AMPLE)))),
     ("regorus", 64, || Box::new(deciding(Rego::new(BY_PREFIX, AMPLE)))),
     ("regorus_regex", 16, || Box::new(deciding(Rego::new(BY_REGEX, AMPLE)))),

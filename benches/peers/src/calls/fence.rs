@@ -2,10 +2,11 @@
 
 use std::hint::black_box;
 
+use ring::hmac;
 use runfence::{Enforcer, Permit, Run, ToolCall, ToolResult, Verdict};
 
-use super::{ARGS, Decider, TOOL, TOOLS};
-use crate::host::{self, RUN, now};
+use super::{AMPLE, ARGS, Decider, TOOL, TOOLS};
+use crate::host::{self, RUN, SECRET, now};
 use crate::measure::Workload;
 
 /// The further tools that make a thousand.
@@ -56,6 +57,19 @@ impl Fence {
     pub fn into_run(self) -> Run {
         self.run
     }
+}
+
+/// The part of a whole call that no tuning removes: one HMAC of each of its log lines.
+pub fn log_macs() -> impl FnMut() {
+    let mut fence = Fence::new(0, AMPLE);
+    // The first call's lines come with the one for the run's start.
+    (0..2).for_each(|_| fence.whole_call());
+    let key = hmac::Key::new(hmac::HMAC_SHA256, &SECRET);
+    // What is signed is the last line's MAC, and then this line up to its own.
+    let signed = |line: &str| [&[0; 32], line.rsplit_once(r#","mac":"#).unwrap().0.as_bytes()].concat();
+    let lines: Vec<_> = fence.log.lines().map(signed).collect();
+    assert_eq!(lines.len(), 3);
+    move || lines.iter().for_each(|line| _ = black_box(hmac::sign(&key, line)))
 }
 
 impl Decider for Fence {
