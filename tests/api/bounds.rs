@@ -106,3 +106,20 @@ fn each_component_of_a_glob_counts_toward_the_size_of_a_compiled_manifest() {
         Manifest::from_yaml(&format!("{{profile: p, runtime: {{denied_paths: {globs:?}}}}}")).unwrap_err();
     assert!(error.to_string().contains("too large once compiled"), "{error}");
 }
+
+#[test]
+fn a_url_may_have_64_kib_as_it_is_given_and_once_normalised() {
+    let run = start("network: {allow: [{host: a.example}]}");
+    let rule = |start: &str, bytes: usize| {
+        let url = format!("{start}{}", "x".repeat(bytes - start.len()));
+        run.check_url("GET", &url, at(0)).err().map(|denial| denial.rule())
+    };
+    for start in ["https://a.example/", "https://A.example/"] {
+        assert_eq!(
+            [64 << 10, (64 << 10) + 1].map(|bytes| rule(start, bytes)),
+            [None, Some(Rule::UrlMalformed)]
+        );
+    }
+    // Percent-encoding makes three bytes of the quote.
+    assert_eq!(rule("https://a.example/\"", (64 << 10) - 1), Some(Rule::UrlMalformed));
+}

@@ -2,7 +2,7 @@
 
 use std::fmt::Debug;
 
-use runfence::{Binder, PathAccess, Revocation, Revocations, SavedRun, ToolCall, ToolResult};
+use runfence::{Binder, LogVerifier, PathAccess, Revocation, Revocations, SavedRun, ToolCall, ToolResult};
 
 use crate::support::{VerdictExt, at, events, keys, start};
 
@@ -59,4 +59,5 @@ fn what_is_stored_shows_its_name_and_not_its_bytes() {
 fn keys_show_only_their_ids() {
     assert_eq!(format!("{:?}", keys()), r#"Keys["k1 (root)"]"#);
     assert_shows(&Binder::new(&keys()).unwrap(), "Key(k1)");
+    assert_shows(&LogVerifier::new(&keys()).unwrap(), "Key(k1)");
 }

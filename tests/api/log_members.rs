@@ -127,3 +127,24 @@ fn a_batch_knows_how_many_events_it_has() {
     let batch = run.events();
     assert_eq!((batch.len(), batch.is_empty()), (2, false));
 }
+
+#[test]
+fn a_name_that_no_tool_can_have_is_logged_in_part_or_by_its_size() {
+    let run = start("");
+    let logged = ["two words".to_owned(), "x".repeat(129), "x".repeat(4097)].map(|name| {
+        drop(run.check_tool(ToolCall::new(&name, ""), at(0)));
+        events(&run).pop().unwrap().text("tool").unwrap().to_owned()
+    });
+    assert_eq!(logged, ["two words".to_owned(), format!("{}…", "x".repeat(128)), "(4097 bytes)".to_owned()]);
+}
+
+#[test]
+fn denials_that_found_the_buffer_full_are_counted_before_the_next_event() {
+    let run = start("audit: {max_buffered_events: 64}");
+    while run.intent("", at(0)).is_ok() {}
+    assert_eq!(run.check_reply("", at(0)).unwrap_err().rule(), Rule::AuditBacklog);
+    run.finish(at(0));
+    let events = events(&run);
+    let last: Vec<_> = events.iter().rev().take(3).map(|it| (it.name(), it.number("count"))).collect();
+    assert_eq!(last, [("run_finished", None), ("policy_decision", Some(1)), ("intent", None)]);
+}

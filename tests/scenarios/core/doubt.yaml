@@ -70,7 +70,7 @@ cases:
           send: {args: {to: {from: [{tool: find, field: email}, {tool: page, within: true}]}}}
     steps:
       - {tool: find, result: {email: [ann, null]}}
-      - {tool: page, result: {outer: [{inner: ask bob}]}}
+      - {tool: page, result: {the outer list: [{the inner text: ask bob}]}}
       - {tool: send, args: {to: [ann, bob]}, expect: allow}
       - {tool: send, args: {to: [null]}, expect: untrusted_argument}
       - {tool: send, args: {to: outer}, expect: untrusted_argument}
