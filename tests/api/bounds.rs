@@ -3,7 +3,7 @@
 use runfence::{Approval, Binder, Manifest, Rule, SpentApprovals, ToolCall, ToolResult};
 
 use crate::explanations::denial;
-use crate::support::{VerdictExt, at, drain, grant, keys, start};
+use crate::support::{VerdictExt, at, drain, enforcer, grant, keys, new_run, start};
 
 const MIB: usize = 1 << 20;
 const POLICY: &str =
@@ -122,4 +122,15 @@ fn a_url_may_have_64_kib_as_it_is_given_and_once_normalised() {
     }
     // Percent-encoding makes three bytes of the quote.
     assert_eq!(rule("https://a.example/\"", (64 << 10) - 1), Some(Rule::UrlMalformed));
+}
+
+#[test]
+fn a_secret_may_have_16_kib_and_a_runs_secrets_128_kib_together() {
+    let new = |letters: &str, bytes: usize| {
+        letters.chars().fold(new_run("run_1"), |new, letter| new.secret(&letter.to_string().repeat(bytes)))
+    };
+    let starts = |new| enforcer("").start(new, at(0)).is_ok();
+    assert_eq!([new("a", 16 << 10), new("a", (16 << 10) + 1)].map(starts), [true, false]);
+    let full = new("abcdefgh", 16 << 10);
+    assert_eq!([full.clone(), full.secret("one-more")].map(starts), [true, false]);
 }
