@@ -3,7 +3,7 @@
 use runfence::{Rule, Run, ToolCall, Verdict};
 
 use crate::lasting_store::{Store, replica};
-use crate::support::{VerdictExt, at, new_run, start};
+use crate::support::{VerdictExt, at, enforcer, new_run, start};
 
 const OVER: Option<Rule> = Some(Rule::QuotaExceeded);
 
@@ -59,4 +59,23 @@ fn a_stored_ledger_sheds_the_calls_that_have_left_its_window() {
         String::from_utf8_lossy(store.bytes(&run.ledger_keys()[0])).matches(r#""tool":"pay""#).count()
     });
     assert_eq!(kept, [1, 2, 2, 1]);
+}
+
+#[test]
+fn a_success_still_counts_once_failures_outnumber_it() {
+    let run = start(&policy(60, &["tools: [pay], sum: amount, max: 100"]));
+    assert_eq!(ask(&run, "pay", 60, 0).complete(at(0)), None);
+    for _ in 0..3 {
+        drop(ask(&run, "pay", 1, 0).allowed().fail("declined", at(0)).unwrap());
+    }
+    assert_eq!([41, 40].map(|amount| ask(&run, "pay", amount, 0).complete(at(0))), [OVER, None]);
+}
+
+#[test]
+fn a_failure_is_given_back_although_another_runs_clock_is_ahead() {
+    let enforcer = enforcer(&policy(60, &["tools: [pay], max: 2"]));
+    let [ahead, behind] = ["run_1", "run_2"].map(|id| enforcer.start(new_run(id), at(0)).unwrap());
+    assert_eq!(ask(&ahead, "pay", 1, 10).complete(at(10)), None);
+    drop(ask(&behind, "pay", 1, 5).allowed().fail("declined", at(5)).unwrap());
+    assert_eq!([0; 2].map(|_| ask(&behind, "pay", 1, 5).complete(at(5))), [None, OVER]);
 }

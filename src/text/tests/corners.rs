@@ -73,6 +73,7 @@ fn what_only_resembles_markup_marks_no_destination() {
 fn redaction_takes_a_secret_and_nothing_that_merely_touches_it() {
     // `cGFzc3dvcmQ5` is the base64 of `password9`, and 12 characters are enough in any letter case.
     assert_eq!(knowing("password9").redact("xcGFzc3dvcmQ5x cgfzc3dvcmq5"), "x[redacted]x [redacted]");
+    assert_eq!(knowing("passwd7").redact("cGFzc3dkN and"), "[redacted] and");
     let key = format!("npm_{}", "a1B".repeat(12));
     assert_eq!(knowing("-password").redact(&format!("{key}-password")), "[redacted][redacted]");
 }
