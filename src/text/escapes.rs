@@ -91,17 +91,29 @@ impl Syntax {
 
     /// `text` with one layer of escapes undone, or `None` if it has none.
     pub(super) fn decode(self, text: &[u8]) -> Option<Vec<u8>> {
+        self.decode_near(text, usize::MAX)
+    }
+
+    /// As [`Self::decode`], but leaves out the middle of each plain stretch, past `reach` bytes from its ends.
+    pub(super) fn decode_near(self, text: &[u8], reach: usize) -> Option<Vec<u8>> {
         let mut escapes = self.escapes(text).peekable();
         escapes.peek()?;
+        let copy = |out: &mut Vec<u8>, plain: &[u8]| match plain.split_at_checked(reach) {
+            Some((start, rest)) => {
+                out.extend_from_slice(start);
+                out.extend_from_slice(rest.get(rest.len().saturating_sub(reach)..).unwrap_or(rest));
+            }
+            None => out.extend_from_slice(plain),
+        };
         // No escape is shorter than its meaning, so the buffer never moves and leaves no stray copy.
         let mut out = Vec::with_capacity(text.len());
         let mut copied = 0;
         for (place, meaning) in escapes {
-            out.extend_from_slice(text.get(copied..place.start)?);
+            copy(&mut out, text.get(copied..place.start)?);
             out.extend_from_slice(meaning.bytes(&mut [0; 4]));
             copied = place.end;
         }
-        out.extend_from_slice(text.get(copied..)?);
+        copy(&mut out, text.get(copied..)?);
         Some(out)
     }
 

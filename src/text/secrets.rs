@@ -230,13 +230,25 @@ impl Scanner<'_> {
     fn scan(self, text: &[u8], layers: usize, found: &mut Found) {
         if let Some(spellings) = self.spellings {
             spellings.scan(text, found);
-            found.add_beneath(Syntax::Wrapping, text, |joined, found| spellings.scan_encoded(joined, found));
+            if is_encoded_near_a_break(spellings, text) {
+                found.add_beneath(Syntax::Wrapping, text, |joined, found| {
+                    spellings.scan_encoded(joined, found)
+                });
+            }
         }
         key_formats::scan(text, found);
         if let Some(layers) = layers.checked_sub(1) {
             found.add_beneath(Syntax::Transport, text, |decoded, found| self.scan(decoded, layers, found));
         }
     }
+}
+
+/// Whether joining the lines of `text` could show more of a secret. Only what lies near a break can.
+fn is_encoded_near_a_break(spellings: &Spellings, text: &[u8]) -> bool {
+    let Some(mut joined) = Syntax::Wrapping.decode_near(text, spellings.reach()) else { return false };
+    let mut found = Found::default();
+    spellings.scan_encoded(&joined, &mut found);
+    found.kind.inspect(|_| joined.zeroize()).is_some()
 }
 
 /// `text` with the marker in place of each range, and of any character that a range cuts.

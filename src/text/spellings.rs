@@ -63,6 +63,11 @@ impl Spellings {
         self.shortest
     }
 
+    /// The most bytes that one secret takes: its longest spelling, and the character and padding that end base64.
+    pub(super) fn reach(&self) -> usize {
+        self.longest.saturating_add("A==".len())
+    }
+
     pub(super) fn scan(&self, text: &[u8], found: &mut Found) {
         self.scan_for(|_| true, text, found);
     }

@@ -46,6 +46,24 @@ fn wrapped(text: &str, width: usize, line_break: &str) -> String {
 }
 
 #[test]
+fn an_encoding_is_replaced_whole_wherever_a_break_between_long_lines_cuts_it() {
+    let (secret, filler) = ("correct-horse-battery-", "word, ".repeat(60));
+    let secrets = knowing(&[secret]);
+    let spaced: Vec<_> = secret.bytes().map(|byte| hex(&[byte])).collect();
+    for spelling in [STANDARD.encode(secret), hex(secret.as_bytes()), spaced.join(":")] {
+        for cut in 1..spelling.len() {
+            let (before, after) = spelling.split_at(cut);
+            let text = format!("{filler}\n{filler}{before}\r\n> {after}.{filler}\n{filler}");
+            assert_eq!(
+                secrets.redact(&text),
+                format!("{filler}\n{filler}[redacted].{filler}\n{filler}"),
+                "{cut}"
+            );
+        }
+    }
+}
+
+#[test]
 fn each_spelling_is_replaced_whole_and_the_rest_is_kept() {
     let secrets = knowing(&[HORSE, "p@ss w\"örd/🙂"]);
     for spelling in [
