@@ -47,6 +47,8 @@ class Reader:
         for shift in range(0, 64, 7):
             byte = self.take(1)[0]
             value |= (byte & 0x7F) << shift
+            if value >> 64:
+                break
             if byte < 0x80:
                 return value
         raise ValueError("a number is too long")

@@ -46,7 +46,8 @@ impl<'a> Reader<'a> {
         let mut number = 0_u64;
         for shift in (0..64).step_by(7) {
             let byte = self.0.split_off_first()?;
-            number |= u64::from(byte & 0x7f).checked_shl(shift)?;
+            // A shift would drop the bits past the 64th in silence.
+            number |= u64::from(byte & 0x7f).checked_mul(1_u64.checked_shl(shift)?)?;
             if byte & 0x80 == 0 {
                 return Some(number);
             }

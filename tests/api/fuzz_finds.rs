@@ -43,8 +43,10 @@ fn signed_anew(record: &[u8], edit: impl FnOnce(&mut Value)) -> Vec<u8> {
     let json = json.to_string();
     assert!((0x80..0x4000).contains(&json.len()), "the length takes two bytes");
     let length = [json.len() as u8 | 0x80, (json.len() >> 7) as u8];
-    let signed = [&record[..length_at], &length, json.as_bytes()].concat();
+    with_mac([&record[..length_at], &length, json.as_bytes()].concat())
+}
 
+fn with_mac(signed: Vec<u8>) -> Vec<u8> {
     let mac = |key: &[u8], data: &[u8]| hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, key), data);
     let key = mac(&ROOT_KEY, b"\x0erunfence key 1\x07purpose\x08snapshot");
     [&signed, mac(key.as_ref(), &signed).as_ref()].concat()
@@ -115,4 +117,16 @@ fn a_refund_never_takes_what_was_spent_below_zero() {
         // A snapshot with a negative amount would be refused.
         restore(run.save(at(0)).unwrap().snapshot().bytes()).expect(pointer);
     }
+}
+
+#[test]
+fn a_number_with_bits_past_the_64th_is_refused() {
+    let snapshot = stored().0;
+    let length_at = snapshot.windows(2).position(|pair| pair == b"k1").unwrap() + 2;
+    let (head, [low, high, rest @ ..]) = snapshot[..snapshot.len() - 32].split_at(length_at) else {
+        panic!()
+    };
+    let in_ten_bytes = |last: u8| with_mac([head, &[*low, high | 0x80], &[0x80; 7], &[last], rest].concat());
+    assert!(restore(&in_ten_bytes(0)).is_ok());
+    assert_eq!(restore(&in_ten_bytes(2)).unwrap_err().kind(), ErrorKind::BadSignature);
 }
