@@ -4,11 +4,12 @@ use std::fmt::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use runfence::Manifest;
+use serde_json::json;
 
 use crate::generate::{Dice, Habits, setup};
 use crate::host::{Host, load};
 use crate::reference::Past;
-use crate::step::{Answer, Record, Setup, Step};
+use crate::step::{Answer, Args, Call, Record, Setup, Start, Step};
 
 /// The length of an episode.
 pub const STEPS: usize = 80;
@@ -32,6 +33,36 @@ pub fn play(seed: u64) -> Result<Vec<Record>, String> {
     let habits = Habits::new(&mut dice);
     let played = episode.compare(STEPS, |past| habits.next(&mut dice, past));
     played.map_err(|difference| episode.report(seed, &episode.shorten(difference)))
+}
+
+/// Plays a run that calls more different tools than it may, which no random episode is long enough to do.
+pub fn play_many_tools() -> Result<Vec<Record>, String> {
+    let mut manifest = crate::manifest::Manifest { profile: "many", ..Default::default() };
+    manifest.tools.allow = vec!["*"];
+    manifest.audit.max_buffered_events = 100_000;
+    let setup = Setup { manifests: vec![manifest], stored: false };
+    let episode = Episode { manifests: load(&setup), setup };
+
+    let start = Start { id: "run", tenant: "acme", user: "u1", manifest: 0, region: "eu", has_secret: false };
+    let call = |tool| Call {
+        run: 0,
+        tool,
+        args: Args::Object(json!({})),
+        facts: json!({}),
+        cost: None,
+        key: None,
+        definition: None,
+        tokens: Vec::new(),
+        respelled: false,
+        clock_behind: false,
+    };
+    let tools = (0..4100).map(|n| &*format!("tool_{n}").leak()).chain(["tool_7", "TOOL_7", "tool_4099"]);
+    let steps: Vec<_> = [Step::Start(start)].into_iter().chain(tools.map(call).map(Step::Call)).collect();
+    episode.compare(steps.len(), |past| steps[past.records.len()].clone()).map_err(
+        |Difference { records, library }| {
+            format!("Among many tools, the reference gave {:?}, and the library {library:?}.", records.last())
+        },
+    )
 }
 
 impl Episode {

@@ -24,10 +24,6 @@ use runfence::Rule;
 
 const DEFAULT_STEPS: u64 = 12_000;
 
-/// `state_full` takes 4,096 different tools or 500,000 records, far more than an episode has.
-/// `tests/api/budgets.rs` reaches it.
-const OUT_OF_REACH: [Rule; 1] = [Rule::StateFull];
-
 fn setting(name: &str, default: u64) -> u64 {
     match env::var(name) {
         Err(VarError::NotPresent) => default,
@@ -47,12 +43,18 @@ fn the_library_answers_as_the_reference_does_and_every_rule_is_reached() {
         named.extend(records.iter().map(|record| record.answer.rule()));
     }
 
+    // A shorter run is for playing one episode again.
+    let is_whole = steps >= DEFAULT_STEPS;
+    if is_whole {
+        let records = episode::play_many_tools().unwrap_or_else(|report| panic!("{report}"));
+        named.extend(records.iter().map(|record| record.answer.rule()));
+    }
+
     let times = |rule: Rule| named.iter().filter(|named| **named == Some(rule)).count();
     println!("{} steps, and no difference", named.len());
     Rule::ALL.iter().for_each(|&rule| println!("{rule:>26} {}", times(rule)));
-    // A shorter run is for playing one episode again.
-    if steps >= DEFAULT_STEPS {
+    if is_whole {
         let unreached: Vec<_> = Rule::ALL.iter().copied().filter(|&rule| times(rule) == 0).collect();
-        assert_eq!(unreached, OUT_OF_REACH);
+        assert_eq!(unreached, []);
     }
 }

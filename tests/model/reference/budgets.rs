@@ -1,5 +1,7 @@
 //! Limits on calls, retries and spending.
 
+use std::collections::BTreeSet;
+
 use runfence::Rule;
 use serde_json::Value;
 
@@ -8,10 +10,15 @@ use super::history::Outcome;
 use super::text::hundredths;
 use crate::step::{Answer, Call, Step};
 
+const MAX_TOOLS: usize = 4096;
+
 impl<'a> Past<'a> {
     pub fn budget_faults(self, call: &Call, level: usize) -> Vec<Rule> {
         let manifest = self.manifest(level);
         let (calls, mut faults) = (self.calls_under(level), Vec::new());
+        if level == self.root(level) && self.is_one_tool_too_many(call, &calls) {
+            faults.push(Rule::StateFull);
+        }
         if manifest.limits.max_tool_calls.is_some_and(|max| calls.len() >= max) {
             faults.push(Rule::CallBudgetExhausted);
         }
@@ -35,6 +42,12 @@ impl<'a> Past<'a> {
             faults.push(Rule::QuotaExceeded);
         }
         faults
+    }
+
+    /// The bound of 500,000 records is left out: no episode comes near it.
+    fn is_one_tool_too_many(self, call: &Call, earlier: &[usize]) -> bool {
+        let tools = earlier.iter().map(|&at| self.call(at).tool).chain([call.tool]);
+        earlier.len() >= MAX_TOOLS && tools.map(str::to_lowercase).collect::<BTreeSet<_>>().len() > MAX_TOOLS
     }
 
     fn is_retry(self, call: &Call, level: usize) -> bool {

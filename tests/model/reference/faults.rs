@@ -20,6 +20,7 @@ const ORDER: &[&[Rule]] = &[
     &[SecretDetected, LinkNotAllowed, TooManyRedirects, ConditionDenied],
     &[IdempotencyConflict, DuplicateRequest],
     &[CallBudgetExhausted, RetryBudgetExhausted, CostUnknown, SpendBudgetExhausted, QuotaExceeded],
+    &[StateFull],
     &[ApprovalRejected, ApprovalInvalid, ApprovalMismatch, ApprovalExpired, ApprovalUsed, TooManyHolds],
 ];
 
