@@ -33,6 +33,10 @@ impl Judge<'_> {
     pub fn is_sourced(self, sources: &[Source], value: &Value) -> bool {
         let text = text_of(value);
         let (past, plain) = (self.past, Judge { in_when: false, ..self });
+        // A snapshot never holds a secret, so a run cannot remember where it saw one.
+        if past.holds_secret(self.run, &text) {
+            return false;
+        }
         sources.iter().any(|source| {
             past.records.iter().enumerate().any(|(at, record)| match (source, &record.step, &record.answer) {
                 (Source::Prompt, Step::Message { root, text: message }, Answer::Done) => {
