@@ -221,8 +221,7 @@ impl State {
 
     /// Whether [`redact`](Self::redact) would find anything.
     pub fn holds(&self, secrets: &Secrets) -> bool {
-        let keys =
-            self.unsettled.values().filter_map(|call| call.charges.as_ref()?.idempotency_key.as_deref());
+        let keys = self.unsettled.values().filter_map(Call::idempotency_key);
         let mut vars = self.members.iter().filter_map(|member| member.vars.as_ref());
         self.provenance.texts().chain(keys).any(|text| secrets.find(text).is_some())
             || vars.any(|vars| secrets.find_in(vars).is_some())
