@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Verifies a runfence credential, as docs/formats.md specifies.
+"""Verifies a runfence credential, as docs/contributing/formats.md specifies.
 
 Ed25519 needs the package `cryptography`. HMAC needs only the standard library.
 

@@ -1,4 +1,4 @@
-//! Imports point one way: down the table of layers in docs/architecture.md, and never in a circle, between
+//! Imports point one way: down the table of layers in docs/contributing/architecture.md, and never in a circle, between
 //! modules or between files.
 //!
 //! It reads the library's tokens, so comments and strings count for nothing, and every feature's code counts.
@@ -206,9 +206,13 @@ fn faults(page: &str, sources: Sources<'_>) -> Vec<String> {
 #[test]
 fn the_librarys_imports_point_one_way() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
-    let page = fs::read_to_string(root.join("docs/architecture.md")).unwrap();
+    let page = fs::read_to_string(root.join("docs/contributing/architecture.md")).unwrap();
     let faults = faults(&page, &|file| fs::read_to_string(root.join("src").join(file)).ok());
-    assert!(faults.is_empty(), "against the layers in docs/architecture.md:\n{}", faults.join("\n"));
+    assert!(
+        faults.is_empty(),
+        "against the layers in docs/contributing/architecture.md:\n{}",
+        faults.join("\n")
+    );
 }
 
 type ModulePath = Vec<String>;

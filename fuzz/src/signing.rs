@@ -1,4 +1,4 @@
-//! The signed formats, from docs/formats.md and with no code of the library's.
+//! The signed formats, from docs/contributing/formats.md and with no code of the library's.
 //!
 //! A fuzzer cannot guess a MAC. Signing what it has changed lets it reach the parsers behind one.
 

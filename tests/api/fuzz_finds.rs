@@ -34,7 +34,7 @@ fn restore(snapshot: &[u8]) -> Result<Run, Error> {
         .restore(SavedRun::new("run_1".parse().unwrap(), snapshot).child_manifest(manifest(CHILD)), at(0))
 }
 
-/// The record after `edit`, signed as docs/formats.md says.
+/// The record after `edit`, signed as docs/contributing/formats.md says.
 fn signed_anew(record: &[u8], edit: impl FnOnce(&mut Value)) -> Vec<u8> {
     let length_at = record.windows(2).position(|pair| pair == b"k1").unwrap() + 2;
     let json_at = length_at + record[length_at..].iter().position(|byte| *byte < 0x80).unwrap() + 1;

@@ -282,7 +282,7 @@ fn both_logs_verify_and_tell_the_same_story() {
 
 #[test]
 fn each_digest_in_the_log_is_the_keyed_hash_of_its_payload() {
-    let page = include_str!("../../docs/formats.md");
+    let page = include_str!("../../docs/contributing/formats.md");
     let key = page.lines().find_map(|line| line.strip_prefix("the log's digest key")).unwrap().trim();
     let key = *blake3::Hash::from_hex(key).unwrap().as_bytes();
     let digest = |payload: &str| blake3::keyed_hash(&key, payload.as_bytes()).to_hex()[..32].to_owned();

@@ -1,4 +1,4 @@
-"""The rest of docs/formats.md, followed step by step, reads the golden files."""
+"""The rest of docs/contributing/formats.md, followed step by step, reads the golden files."""
 
 from __future__ import annotations
 
@@ -64,7 +64,7 @@ class Formats(unittest.TestCase):
         self.assertEqual("sha256:" + MANIFEST.hex(), text("manifest.digest"))
 
     def test_the_worked_example_of_derivation(self) -> None:
-        page = (GOLDEN.parents[2] / "docs/formats.md").read_text(encoding="utf-8")
+        page = (GOLDEN.parents[2] / "docs/contributing/formats.md").read_text(encoding="utf-8")
         for scope in ("credential", "credential:issue_refund"):
             self.assertIn(find_key(KEYS, "golden", scope).hex(), page)
 

@@ -1,4 +1,4 @@
-//! Canonical JSON as docs/formats.md has it, on top of serde_json's parser.
+//! Canonical JSON as docs/contributing/formats.md has it, on top of serde_json's parser.
 
 use std::fmt;
 

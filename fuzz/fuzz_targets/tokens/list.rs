@@ -81,7 +81,7 @@ fn check(change: Change<'_>, label: &str, real: &[u8]) {
     }
 }
 
-/// The rule in docs/formats.md, for the real credential at the time at which it is verified.
+/// The rule in docs/contributing/formats.md, for the real credential at the time at which it is verified.
 fn pauses(list: &Value) -> bool {
     let claims = open_token(credential::REAL.as_str()).1;
     let mut claims = Reader(&claims);
@@ -101,7 +101,7 @@ fn pauses(list: &Value) -> bool {
     })
 }
 
-/// The rule in docs/formats.md, for the real credential.
+/// The rule in docs/contributing/formats.md, for the real credential.
 fn revokes(list: &Value) -> bool {
     let claims = open_token(credential::REAL.as_str()).1;
     let mut claims = Reader(&claims);
