@@ -1,11 +1,11 @@
-//! What the program keeps for its user: a data folder, with a key and a store that are made on first use.
+//! Who the program's user is, and what it keeps for them: a data folder, with a key and a store made on first use.
 
 use std::fs::{DirBuilder, OpenOptions};
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use ring::rand::{SecureRandom, SystemRandom};
-use runfence::Keys;
+use runfence::{Keys, UserId};
 use runfence_host::Store;
 use zeroize::Zeroizing;
 
@@ -15,6 +15,15 @@ use crate::key_file::read_keys;
 
 /// The name of the user's own key file, in a data folder.
 const KEY_FILE: &str = "runfence.key";
+
+/// The operating system's name for this account, or `user` if it has none that can be an id.
+///
+/// Runs and approvers must get their name here alike, or `separate_approver` would take one person for two. `USER`
+/// will not do: an MCP client, `su` or a container can leave it unset, or set to another name.
+pub fn user() -> Result<UserId, Failure> {
+    let account = whoami::username().ok().and_then(|name| name.parse().ok());
+    account.map_or_else(|| "user".parse().map_err(Failure::new), Ok)
+}
 
 /// For `#[command(flatten)]` in a command that works on a store.
 ///

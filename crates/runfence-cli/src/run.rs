@@ -228,9 +228,7 @@ mod linux {
     }
 
     fn subject() -> Result<Subject, Failure> {
-        let user =
-            std::env::var("USER").ok().and_then(|name| name.parse().ok()).map_or_else(|| "user".parse(), Ok);
-        Ok(Subject::new("local".parse().map_err(Failure::new)?, user.map_err(Failure::new)?))
+        Ok(Subject::new("local".parse().map_err(Failure::new)?, data::user()?))
     }
 
     /// The kills and pauses of the user's own store, for as long as it is kept. Those of `other` are added, whenever that

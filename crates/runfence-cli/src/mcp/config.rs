@@ -6,13 +6,13 @@ use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use runfence::{Catalogue, Json, Subject, UserId};
+use runfence::{Catalogue, Json, Subject};
 use runfence_host::http::{HeaderMap, HeaderName, HeaderValue};
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::value::RawValue;
 
-use crate::data::{StoreOptions, postgres_url};
+use crate::data::{self, StoreOptions, postgres_url};
 use crate::exit::Failure;
 use crate::input::read_text;
 use crate::output::notice;
@@ -187,12 +187,12 @@ impl Config {
             return Err("there is no server under `servers` or `mcpServers`".into());
         }
 
-        // Not `USER`, which may differ between the client's gateway and the shell that renews its run.
-        let account = || whoami::username().ok().filter(|name| name.parse::<UserId>().is_ok());
-        let user = file.user.or_else(account);
         let tenant =
             file.tenant.as_deref().unwrap_or("local").parse().map_err(|error| format!("tenant: {error}"))?;
-        let user = user.as_deref().unwrap_or("user").parse().map_err(|error| format!("user: {error}"))?;
+        let user = match file.user {
+            Some(name) => name.parse().map_err(|error| format!("user: {error}"))?,
+            None => data::user().map_err(|error| error.to_string())?,
+        };
         let vars = file.vars.into_iter().map(|(name, value)| Ok((name, Json::parse(value.get())?)));
         let store =
             file.store.map(|store| if postgres_url(&store).is_some() { store } else { folder.join(store) });

@@ -9,7 +9,7 @@ use runfence_host::{Answer, Inbox, InboxItem};
 use serde::Serialize;
 
 use super::with_store;
-use crate::data::StoreOptions;
+use crate::data::{self, StoreOptions};
 use crate::exit::{Failure, Status};
 use crate::output::Output;
 use crate::report::Report;
@@ -85,7 +85,7 @@ struct Vote {
     #[command(flatten)]
     request: Request,
 
-    /// Who answers, for the log and for a quorum [default: your login name]
+    /// Who answers, for the log and for a quorum [default: your account's name]
     #[arg(long = "as", value_name = "USER")]
     approver: Option<String>,
 }
@@ -107,10 +107,11 @@ pub fn run(args: &Args, out: &mut Output) -> Result<Status, Failure> {
 impl Vote {
     /// Whoever holds the store's keys can sign for any tenant, so none is asked for.
     fn approver(&self) -> Result<Approver, Failure> {
-        let login = |name| std::env::var(name).ok().filter(|user| !user.is_empty());
-        let user = self.approver.clone().or_else(|| login("USER")).or_else(|| login("USERNAME"));
-        // `runfence mcp` and `runfence run` call a nameless user the same, so `separate_approver` still holds.
-        Ok(Approver::for_all_tenants(UserId::new(user.as_deref().unwrap_or("user"))?))
+        let user = match &self.approver {
+            Some(name) => UserId::new(name)?,
+            None => data::user()?,
+        };
+        Ok(Approver::for_all_tenants(user))
     }
 }
 

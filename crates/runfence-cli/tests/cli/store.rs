@@ -225,8 +225,7 @@ async fn a_request_is_listed_until_enough_other_people_have_granted_it() {
     assert_eq!(shop.column("approvals", "run_id"), json!(["r1", "r2"]));
 
     let grant = format!("approvals grant {id}");
-    let mut own = shop.scratch.command(&["approvals", "grant", &id]);
-    Ran::from(own.env("USER", "ann").output().unwrap()).exits(2).complains("own user");
+    shop.words(&format!("{grant} --as ann")).exits(2).complains("own user");
     for _ in 0..2 {
         shop.words(&format!("{grant} --as bob")).exits(0).prints("state:     waiting");
     }
@@ -236,6 +235,16 @@ async fn a_request_is_listed_until_enough_other_people_have_granted_it() {
         .prints("1 of 2 votes\n  pay {\"to\":\"a\"}");
     assert_eq!(shop.column(&format!("{grant} --as cy"), "answered_by"), json!([["bob", "cy"]]));
     shop.words("approvals list --tenant acme").exits(0).prints("no requests wait");
+}
+
+#[tokio::test]
+async fn the_approver_is_the_account_whatever_the_environment_calls_it() {
+    let shop = Shop::new("approvals: {separate_approver: true}").await;
+    let account = whoami::username().unwrap_or_else(|_| "user".into());
+    let id = hold(&shop.run("r1", "local", &account).await, r#"{"to":"a"}"#).await;
+    let mut grant = shop.scratch.command(&["approvals", "grant", &id]);
+    grant.envs(["USER", "USERNAME", "LOGNAME"].map(|name| (name, "someone-else")));
+    Ran::from(grant.output().unwrap()).exits(2).complains("own user");
 }
 
 #[tokio::test]

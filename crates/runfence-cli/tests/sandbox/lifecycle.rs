@@ -29,6 +29,13 @@ fn operate(scene: &Scene, command: &str, target: Option<&str>) {
 }
 
 #[test]
+fn the_runs_user_is_the_account_whatever_the_environment_calls_it() {
+    let scene = Scene::new();
+    finish(scene.command("true").env("USER", "someone-else")).exits(0);
+    assert_eq!(scene.events("run_started")[0]["user"], whoami::username().unwrap_or_else(|_| "user".into()));
+}
+
+#[test]
 fn streams_and_the_exit_status_pass_through_and_descendants_end() {
     let scene = Scene::new();
     let mut child =
