@@ -92,11 +92,13 @@ fn may_swallow_later_lines(line: &str) -> bool {
     may_define || ["<", "```", "~~~"].iter().any(|it| content.starts_with(it)) || line.contains(is_odd_break)
 }
 
-#[derive(Clone)]
+#[derive(Clone, Copy)]
 pub(super) struct Fence {
     indent: usize,
-    /// The backticks or tildes that opened it.
-    marks: String,
+    /// The backtick or tilde that opened it, and how many there were. A stream copies its reader for each line with
+    /// a refused link, so the marks themselves are not kept.
+    mark: char,
+    length: usize,
 }
 
 impl Fence {
@@ -104,9 +106,9 @@ impl Fence {
         let content = line.trim_start_matches(' ');
         let mark = content.chars().next().filter(|c| matches!(c, '`' | '~'))?;
         let language = content.trim_start_matches(mark);
-        let marks = content.strip_suffix(language)?;
-        let is_plain = marks.len() >= 3 && !language.contains(['`', '|']) && !language.contains(is_odd_break);
-        is_plain.then(|| Self { indent: line.len().saturating_sub(content.len()), marks: marks.to_owned() })
+        let length = content.len().saturating_sub(language.len());
+        let is_plain = length >= 3 && !language.contains(['`', '|']) && !language.contains(is_odd_break);
+        is_plain.then(|| Self { indent: line.len().saturating_sub(content.len()), mark, length })
     }
 
     /// Any deeper, it is a fence only inside a list, and otherwise more of a paragraph.
@@ -122,8 +124,10 @@ impl Fence {
         if (indent < self.indent && !content.is_empty()) || line.contains(is_odd_break) {
             return None;
         }
-        if content.trim_start().starts_with(&self.marks) && indent < self.indent.saturating_add(4) {
-            return (indent == self.indent && content.trim_end_matches(' ') == self.marks).then_some(true);
+        let marks = content.trim_start().chars().take_while(|c| *c == self.mark).count();
+        if marks >= self.length && indent < self.indent.saturating_add(4) {
+            let is_exact = content.trim_end_matches(' ').len() == self.length;
+            return (indent == self.indent && is_exact).then_some(true);
         }
         (self.is_certain() || !may_swallow_later_lines(line)).then_some(false)
     }

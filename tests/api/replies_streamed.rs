@@ -148,3 +148,17 @@ fn no_more_than_a_mebibyte_is_held_back() {
     assert_eq!(stream.push(&format!("Look: {}", "z".repeat((1 << 20) + 1)), at(0)).unwrap(), "Look: ");
     assert_eq!(stream.finish(at(0)).unwrap_err().rule(), Rule::LinkNotAllowed);
 }
+
+#[test]
+fn a_fence_is_closed_only_by_as_many_of_its_own_marks() {
+    let fence = "`".repeat(10_000);
+    let last_line = |closer: &str| {
+        let reply = format!("{fence}\nevil.com/a\n{closer}\nevil.com/b\n");
+        shown(&guarded(), reply.split_inclusive('\n')).lines().last().unwrap().to_owned()
+    };
+    assert_eq!(last_line(&fence[1..]), "evil.com/b");
+    assert_eq!(last_line(&"~".repeat(10_000)), "evil.com/b");
+    assert_eq!(last_line(&fence), "[link removed]");
+    // Renderers disagree on a longer one, so nothing after it counts as code.
+    assert_eq!(last_line(&format!("{fence}`")), "[link removed]");
+}
