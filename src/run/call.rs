@@ -61,7 +61,7 @@ pub struct ToolCall<'a> {
     pub(super) definition: Option<Digest>,
     pub(super) trace_id: Option<&'a str>,
     pub(super) provider_call_id: Option<&'a str>,
-    /// Why a catalogue refuses the tool, whatever the manifest says.
+    /// Why the host or a catalogue refuses the tool, whatever the manifest says.
     pub(crate) unavailable: Option<(Rule, &'static str)>,
     pub(crate) schema: Option<Arc<dyn SchemaCheck>>,
 }
@@ -188,6 +188,19 @@ impl<'a> ToolCall<'a> {
     /// ```
     pub fn approvals(self, approvals: &'a [Approval]) -> Self {
         Self { approvals, ..self }
+    }
+
+    /// Says that the host cannot reach the tool now, as when its server is down. The call is logged, and denied as
+    /// `policy_unavailable`. That spends no approval or quota, and does not count toward `limits.max_denials`.
+    ///
+    /// ```
+    #[doc = include_str!("../doctest/run.txt")]
+    /// let verdict = run.check_tool(ToolCall::new("lookup", "{}").unreachable(), now);
+    /// assert!(matches!(verdict, Verdict::Deny(denial) if denial.rule() == Rule::PolicyUnavailable));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn unreachable(self) -> Self {
+        Self { unavailable: Some((Rule::PolicyUnavailable, "the host cannot reach the tool")), ..self }
     }
 
     /// The model provider's id for the call. Each of the call's events carries it, up to its result. No decision

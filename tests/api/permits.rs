@@ -42,6 +42,18 @@ fn a_kill_stops_an_open_permit_and_a_checked_url() {
 }
 
 #[test]
+fn a_call_to_an_unreachable_tool_is_logged_and_spends_nothing() {
+    let run = start(
+        "tools: {allow: [pay], rules: {pay: {access: write}}}\nlimits: {max_denials: 1, max_tool_calls: 1}",
+    );
+    let approvals = [grant(&run.check_tool(ToolCall::new("pay", "{}"), at(0)).held(), "lead", at(0))];
+    let call = ToolCall::new("pay", "{}").approvals(&approvals);
+    assert_eq!(run.check_tool(call.clone().unreachable(), at(0)).denied(), PolicyUnavailable);
+    assert_eq!(events(&run).pop().unwrap().rule(), Some(PolicyUnavailable));
+    assert_eq!(run.check_tool(call, at(0)).complete(at(0)), None);
+}
+
+#[test]
 fn a_credential_tells_the_executor_who_asked_and_who_approved() {
     let enforcer =
         enforcer("tools: {allow: [pay], rules: {pay: {access: write}}}\nidentity: {bind_to: [tenant_id]}");

@@ -112,7 +112,14 @@ struct Notes {
 }
 
 /// The connection to a request's server, if there is one, and the listing to judge the request by.
-type Link = (Option<Peer<RoleClient>>, Listing);
+#[derive(Default)]
+struct Link {
+    peer: Option<Peer<RoleClient>>,
+    listing: Listing,
+    /// Whether the model was offered what it asks for, and only its server is down. Any other request without a
+    /// connection is refused by the rule that it breaks.
+    is_down: bool,
+}
 
 /// A digest of a call's name and arguments.
 type CallKey = Vec<u8>;
@@ -199,7 +206,8 @@ impl Calls {
         let (mut rounds, mut has_reconnected, mut edited) = (0, false, None);
         while rounds < MAX_ROUNDS {
             rounds += 1;
-            let Some(link) = self.link(request).await else { return Reply::Failed(SERVER_DOWN.into()) };
+            let link = self.link(request).await;
+            let is_down = link.is_down;
             let args = edited.as_ref().map_or(&*given, Json::as_text);
             let place = self.conversation.place();
             let (held, cause, renewing) = match self.attempt(request, link, args, &key).await {
@@ -220,6 +228,11 @@ impl Calls {
                     }
                     None => (held, NOT_APPROVED.to_owned(), None),
                 },
+                (CallResult::Denied(error), _)
+                    if is_down && error.rule() == Some(Rule::PolicyUnavailable) =>
+                {
+                    return Reply::Failed(SERVER_DOWN.into());
+                }
                 (CallResult::Denied(error), _) => match self.after_denial(place, &error).await {
                     AfterDenial::Ask(held, renewing) => (held, error.for_model().to_owned(), Some(renewing)),
                     AfterDenial::Renewed => continue,
@@ -266,12 +279,10 @@ impl Calls {
         Reply::Failed(NOT_APPROVED.into())
     }
 
-    /// It is `None` if the server is down and the model was offered what it asks for. To decide such a call would only
-    /// use up its approval. Any other still goes to the run, which refuses it and logs why.
-    async fn link(&self, request: &Request<'_>) -> Option<Link> {
-        let Some((server, target)) = request.route else { return Some(Link::default()) };
+    async fn link(&self, request: &Request<'_>) -> Link {
+        let Some((server, target)) = request.route else { return Link::default() };
         if let Some((peer, listing)) = server.ready().await {
-            return Some((Some(peer), listing));
+            return Link { peer: Some(peer), listing, is_down: false };
         }
         let shows =
             |all: &Catalogue| all.visible(&self.manifest).any(|it| it.name().as_str() == request.name);
@@ -280,7 +291,7 @@ impl Calls {
             Target::Prompt(_) => shows(&server.first.prompts),
             Target::Resource => server.has_allowed_resources(&self.manifest),
         };
-        (!is_offered).then(|| (None, server.first.clone()))
+        Link { peer: None, listing: server.first.clone(), is_down: is_offered }
     }
 
     /// Has the run decide, and makes the call if it is allowed.
@@ -297,7 +308,7 @@ impl Calls {
             Ok(run) => run,
             Err(error) => return (CallResult::Denied(error), notes),
         };
-        let (peer, listing) = link;
+        let Link { peer, listing, is_down } = link;
         // A write from an earlier connection is likely from another conversation, whose model has not seen it.
         let repeats = if self.writes().contains(key) { HeldRepeats::Unknown } else { HeldRepeats::Ended };
         let call = Call::new(request.name, args).with(move |call| call.hold_repeats(repeats));
@@ -306,6 +317,8 @@ impl Calls {
             Some((_, Target::Prompt(_))) => call.catalogue(&listing.prompts),
             _ => call.catalogue(&listing.tools),
         };
+        // To allow a call that cannot be sent would only use up its approval.
+        let call = if is_down { call.with(|call| call.unreachable()) } else { call };
         let (id, slot) = (run.id(), &mut notes);
         let result = run.call(call, move |action: Action| async move {
             if !self.conversation.copy_log_of(id).await {

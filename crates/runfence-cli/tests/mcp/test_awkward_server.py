@@ -108,7 +108,8 @@ async def test_a_server_that_keeps_dying_is_left_alone_and_the_others_carry_on(s
         assert refusal(await client.call_tool("odd__invented")) == UNAVAILABLE
         assert text(await client.call_tool("other__echo", {"a": 1})) == '{"a": 1}'
         assert [tool.name for tool in (await client.list_tools()).tools] == ["other__echo"]
-    assert [rule for rule in site.logged("policy_decision", "rule") if rule] == ["tool_not_allowlisted"]
+    refused = [rule for rule in site.logged("policy_decision", "rule") if rule]
+    assert refused == ["policy_unavailable"] * answers.count(SERVER_DOWN) + ["tool_not_allowlisted"]
 
 
 @pytest.mark.parametrize("killed", [False, True])
