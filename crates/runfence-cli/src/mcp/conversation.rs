@@ -6,6 +6,7 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, PoisonError};
 
+use data_encoding::HEXLOWER;
 use ring::digest::{SHA256, digest};
 use runfence::{ApprovalRequest, Manifest, Renewal, RunId, Subject, ToolResult};
 use runfence_host::{Answer, Call, CallResult, Error, Held, Host, RunOptions, Store, StoredRun};
@@ -289,5 +290,5 @@ fn name_of(config: &Config, manifest: &Manifest) -> String {
     let path = config.path.canonicalize().unwrap_or_else(|_| config.path.clone());
     let text =
         [path.as_os_str().as_encoded_bytes(), format!("\0{tenant}\0{user}\0{profile}").as_bytes()].concat();
-    digest(&SHA256, &text).as_ref().iter().take(6).map(|byte| format!("{byte:02x}")).collect()
+    HEXLOWER.encode(&digest(&SHA256, &text).as_ref()[..6])
 }

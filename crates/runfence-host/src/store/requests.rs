@@ -1,7 +1,6 @@
 //! The inbox as a run sees it: the requests that it has open, their answers, and what a step changes.
 
-use std::fmt::Write;
-
+use data_encoding::HEXLOWER;
 use runfence::{Approval, ApprovalRequest, Json, RunId, Timestamp};
 
 use super::sql::{Sql, damaged, params};
@@ -33,13 +32,6 @@ impl State {
     }
 }
 
-fn hex(bytes: &[u8]) -> String {
-    bytes.iter().fold(String::new(), |mut text, byte| {
-        _ = write!(text, "{byte:02x}");
-        text
-    })
-}
-
 /// Finds a call's answers in the inbox. It grants nothing: the run checks each answer's own signature.
 pub(crate) fn call_digest(run: &RunId, tool: &str, args: &Json) -> String {
     let mut digest = ring::digest::Context::new(&ring::digest::SHA256);
@@ -47,7 +39,7 @@ pub(crate) fn call_digest(run: &RunId, tool: &str, args: &Json) -> String {
         digest.update(&(part.len() as u64).to_le_bytes());
         digest.update(part.as_bytes());
     }
-    hex(digest.finish().as_ref())
+    HEXLOWER.encode(digest.finish().as_ref())
 }
 
 /// A request that its run may still act on.
@@ -149,7 +141,7 @@ pub(crate) struct Hold {
 pub(crate) fn id_for(open: &[Open], request: &ApprovalRequest) -> Result<String> {
     match open.iter().find(|it| it.number == request.id()) {
         Some(it) => Ok(it.id.clone()),
-        None => Ok(hex(&random::<8>()?)),
+        None => Ok(HEXLOWER.encode(&random::<8>()?)),
     }
 }
 

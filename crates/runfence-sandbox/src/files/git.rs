@@ -21,6 +21,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, SystemTime};
 
+use data_encoding::HEXLOWER;
 use flate2::Compression;
 use flate2::write::ZlibEncoder;
 use ring::digest::{self, Algorithm, SHA1_FOR_LEGACY_USE_ONLY, SHA256};
@@ -546,9 +547,5 @@ fn copy_tree(from: &Path, to: &Path) -> io::Result<()> {
 }
 
 pub(super) fn hex(hash: &'static Algorithm, bytes: &[u8]) -> String {
-    to_hex(digest::digest(hash, bytes).as_ref())
-}
-
-pub(super) fn to_hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+    HEXLOWER.encode(digest::digest(hash, bytes).as_ref())
 }

@@ -9,6 +9,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
+use data_encoding::HEXLOWER;
 use flate2::Compression;
 use flate2::read::ZlibEncoder;
 use imara_diff::{Algorithm, Diff, Hunk, InternedInput, Token};
@@ -87,7 +88,7 @@ impl<'a> Patch<'a> {
         while let size @ 1.. = file.read(&mut chunk)? {
             context.update(&chunk[..size]);
         }
-        Ok(git::to_hex(context.finish().as_ref()))
+        Ok(HEXLOWER.encode(context.finish().as_ref()))
     }
 }
 
