@@ -4,11 +4,16 @@
 //! It reads the library's tokens, so comments and strings count for nothing, and every feature's code counts.
 //! Code that is compiled only for tests may name anything.
 
+#[path = "common/tokens.rs"]
+mod tokens;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
 
-use proc_macro2::{Delimiter, TokenStream, TokenTree};
+use proc_macro2::{Delimiter, TokenTree};
+
+use self::tokens::{is, tokens};
 
 /// Gives the text of a file beneath src/.
 type Sources<'a> = &'a dyn Fn(&str) -> Option<String>;
@@ -26,18 +31,6 @@ struct Library {
     /// The module behind each name that lib.rs exports.
     exports: BTreeMap<String, String>,
     mentions: Vec<Mention>,
-}
-
-fn tokens(stream: TokenStream) -> Vec<TokenTree> {
-    stream.into_iter().collect()
-}
-
-fn is(token: &TokenTree, text: &str) -> bool {
-    match token {
-        TokenTree::Ident(word) => word == text,
-        TokenTree::Punct(mark) => text.chars().eq([mark.as_char()]),
-        _ => false,
-    }
 }
 
 fn braces(token: &TokenTree) -> Option<Vec<TokenTree>> {

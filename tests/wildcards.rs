@@ -3,24 +3,17 @@
 //!
 //! Clippy's `wildcard_enum_match_arm` cannot be limited to some enums, and does not look inside tuples or options.
 
+#[path = "common/tokens.rs"]
+mod tokens;
+
 use std::fs;
 use std::path::Path;
 
-use proc_macro2::{Delimiter, Spacing, TokenStream, TokenTree};
+use proc_macro2::{Delimiter, Spacing, TokenTree};
+
+use self::tokens::{is, tokens};
 
 const GUARDED: &[&str] = &["Check", "Rule", "EventKind", "EventName"];
-
-fn tokens(stream: TokenStream) -> Vec<TokenTree> {
-    stream.into_iter().collect()
-}
-
-fn is(token: &TokenTree, text: &str) -> bool {
-    match token {
-        TokenTree::Ident(word) => word == text,
-        TokenTree::Punct(mark) => text.chars().eq([mark.as_char()]),
-        TokenTree::Group(_) | TokenTree::Literal(_) => false,
-    }
-}
 
 fn is_block(token: &TokenTree) -> bool {
     matches!(token, TokenTree::Group(group) if group.delimiter() == Delimiter::Brace)
