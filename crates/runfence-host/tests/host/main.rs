@@ -1,6 +1,8 @@
 //! The host crate, through its public API.
 
 mod conformance;
+// Its servers listen on 127.0.0.2 and 127.0.0.3, which macOS and the BSDs do not have.
+#[cfg(target_os = "linux")]
 mod http;
 mod sqlite;
 mod support;
