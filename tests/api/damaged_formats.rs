@@ -2,7 +2,7 @@
 
 use base64::Engine as _;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use runfence::{ErrorKind, Keys, SavedRun};
+use runfence::{ErrorKind, Keys, SavedRun, SpentApprovals};
 
 use crate::data_support::snapshot;
 use crate::lasting_store::verify_log;
@@ -19,13 +19,21 @@ fn only_a_higher_version_is_taken_for_a_later_release() {
 }
 
 #[test]
-fn a_key_with_bytes_after_its_secret_is_damaged() {
+fn a_key_with_bytes_after_its_secret_is_damaged_and_one_of_a_higher_version_is_later() {
     let file = keys().to_key_file();
     let encoded = file.strip_prefix("rfkey.").unwrap().split(' ').next().unwrap();
     let bytes = URL_SAFE_NO_PAD.decode(encoded).unwrap();
     let read = |bytes: &[u8]| Keys::from_key_file(&format!("rfkey.{}", URL_SAFE_NO_PAD.encode(bytes)));
     assert!(read(&bytes).is_ok());
     assert!(read(&[&bytes[..], &[0]].concat()).unwrap_err().to_string().contains("damaged"));
+    assert_eq!(read(&[&[99], &bytes[1..]].concat()).unwrap_err().kind(), ErrorKind::LaterVersion);
+}
+
+#[test]
+fn spent_approvals_of_a_later_version_are_refused() {
+    let mut stored = serde_json::to_value(SpentApprovals::new()).unwrap();
+    assert_eq!(std::mem::replace(&mut stored["version"], "2".into()), "1");
+    assert!(serde_json::from_value::<SpentApprovals>(stored).is_err());
 }
 
 #[test]

@@ -19,6 +19,9 @@ use crate::output::notice;
 
 const MAX_FILE_BYTES: usize = 4 << 20;
 
+/// The format of the gateway's own file. One with no `version` has the first.
+const VERSION: &str = "1";
+
 /// What the official SDKs hand to every server, so an entry in a client's file takes them for granted.
 const CLIENT_ENVIRONMENT: &[&str] = if cfg!(windows) {
     &[
@@ -80,13 +83,15 @@ pub struct Program {
     pub folder: PathBuf,
 }
 
-/// The keys of [`OwnFile`] that a client's file does not have.
+/// The keys of [`OwnFile`] that a client's file does not have. It may well have a `version`.
 const OWN_KEYS: [&str; 9] =
     ["manifest", "key_file", "store", "log", "tenant", "user", "vars", "inbox_wait_seconds", "servers"];
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "an object")]
 struct OwnFile {
+    #[serde(rename = "version")]
+    _version: IgnoredAny,
     manifest: Option<PathBuf>,
     key_file: Option<PathBuf>,
     store: Option<PathBuf>,
@@ -155,6 +160,7 @@ impl Config {
         let mut file = if has("mcpServers") && !OWN_KEYS.into_iter().any(has) {
             OwnFile { client_servers: read::<ClientFile>(text)?.servers, ..OwnFile::default() }
         } else {
+            check_version(&json)?;
             read(text)?
         };
         if !needs_servers {
@@ -209,6 +215,16 @@ impl Config {
             secrets: resolver.secrets,
             path,
         })
+    }
+}
+
+/// Ask first: a later version has keys that this one does not know.
+fn check_version(file: &Json) -> Result<(), String> {
+    match file.get("version") {
+        Some(version) if version.to_string() != VERSION => Err(format!(
+            "version: this release reads only version {VERSION}; upgrade runfence to read a later one"
+        )),
+        _ => Ok(()),
     }
 }
 

@@ -9,6 +9,7 @@ mod init;
 mod keygen;
 mod lint;
 mod logs;
+mod mcp;
 mod sandbox;
 mod schema;
 mod store;

@@ -22,7 +22,6 @@ impl Place {
         Self { location: folder.path().join("runs.db").to_str().unwrap().to_owned(), folder }
     }
 
-    #[cfg(feature = "postgres")]
     pub fn is_postgres(&self) -> bool {
         self.location.starts_with("postgres://")
     }

@@ -142,8 +142,9 @@ impl RunFolder {
                 has_unsaved_changes,
             };
             let Some(record) = record else { continue };
-            // Another release wrote it, and will clear it.
             let Ok(record @ Record { version: RECORD_VERSION, .. }) = serde_json::from_value(record) else {
+                self.notes
+                    .push(format!("a dead run's files stay in {:?}: a later release made them", dead.path));
                 continue;
             };
             for cgroup in &record.cgroups {
@@ -230,4 +231,39 @@ fn empty(folder: &OwnedFd, top: &OwnedFd, depth: usize, moved: &mut u64) -> io::
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn golden() -> Value {
+        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/golden");
+        serde_json::from_slice(&fs::read(folder.join("run-1.json")).unwrap()).unwrap()
+    }
+
+    #[test]
+    fn a_record_of_version_1_is_read_whole() {
+        let record: Record = serde_json::from_value(golden()).unwrap();
+        assert_eq!(record.plan().unwrap().working_directory(), record.views[0].inside);
+        assert_eq!(serde_json::to_value(&record).unwrap(), golden());
+    }
+
+    #[test]
+    fn a_dead_run_is_cleared_unless_a_later_release_recorded_it() {
+        for (version, stays) in [(1, false), (2, true)] {
+            let state = tempfile::tempdir().unwrap();
+            let mut live = RunFolder::new(state.path(), &Manifest::from_yaml("profile: p").unwrap()).unwrap();
+            let (dead, mut record) = (state.path().join("sandboxes/run-dead"), golden());
+            // Those name folders of the machine that wrote it.
+            (record["views"], record["cgroups"]) = (json!([]), json!([]));
+            record["version"] = version.into();
+            fs::create_dir(&dead).unwrap();
+            fs::write(dead.join(RECORD), record.to_string()).unwrap();
+            live.clear_dead_runs();
+            assert_eq!((dead.exists(), live.notes.concat().contains("a later release")), (stays, stays));
+        }
+    }
 }

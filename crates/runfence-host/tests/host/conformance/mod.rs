@@ -1,6 +1,7 @@
 //! What must hold on every store. Each test takes its store from `crate::new_place`.
 
 mod calls;
+mod golden;
 mod inbox;
 mod lifetime;
 mod store;
