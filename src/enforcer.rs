@@ -280,6 +280,17 @@ impl Enforcer {
     /// # Ok::<(), runfence::Error>(())
     /// ```
     ///
+    /// Build a new `Verifier` or `ApprovalService` from the new keys too. Digests and idempotency keys that are
+    /// already stored do not change. A token of one algorithm never verifies under a key of the other.
+    ///
+    /// | Purpose | The old key is needed |
+    /// |---|---|
+    /// | `credential` | For `identity.credential_ttl_seconds`. |
+    /// | `revocation` | Until a list that is exported under the new key has replaced the rows that the old one signed. Each sweep of `runfence-host` signs the list anew. |
+    /// | `approval` | For `approvals.wait_seconds` plus `ttl_seconds`, and until each rejection has reached its run. |
+    /// | `snapshot` | For the snapshots' maximum age, or the longest quota window if that is longer. A save signs the run's ledgers anew; delete the ledgers that no save has touched by then. |
+    /// | `log` | By whoever verifies, for as long as the logs are kept. A run's chain changes key at its next restore. |
+    ///
     /// # Errors
     /// If `keys` lacks a purpose that [`new`](Self::new) needs. The old keys then stay in use.
     pub fn rotate_keys(&self, keys: &Keys) -> Result<(), Error> {

@@ -31,6 +31,27 @@ pub(crate) const CLOCK_SKEW: Duration = Duration::from_secs(300);
 /// assert_eq!(time.to_string(), "1970-01-01T00:00:01.000Z");
 /// # Ok::<(), runfence::Error>(())
 /// ```
+///
+/// # Wrong clocks
+///
+/// A run's time never goes back, so a reading far ahead stays with that run. What runs share does not rest on any one
+/// reading. "Far" is over five minutes.
+///
+/// | Shared | With one wrong reading |
+/// |---|---|
+/// | A ledger | The run's calls count toward the others' quotas for one window, and the others' calls keep their dates. A call is shed, and an idle ledger in memory freed, only once two different readings are past its window. |
+/// | A list's date | One far ahead is passed over for the date before it, and confirms no list that merges it. |
+/// | A revocation with an end | A run whose start is far ahead of a later reading is judged as if it had started at that reading. |
+/// | `prune` | It follows a long step in time only at the next call, if that agrees. |
+/// | A credential, or a binder's approval | One dated far ahead is refused as expired. |
+/// | Spent approvals | An entry is forgotten only when another redemption agrees that it has expired. |
+///
+/// A ledger cannot tell a reading far ahead from a long silence. That run finds the window empty until two other
+/// readings have contradicted it, and then shares the quota again. A run far behind is dated by the ledger's newest
+/// call, if there is one. The time given to `revoke` is always believed: its target stays killed until then. A
+/// binder's approval that is both granted and redeemed far ahead leaves its own context and payload spent until then.
+/// A binder cannot tell that from a clock that was set back, under which a spent approval would pay again: use a new
+/// context.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(from = "Millis")]
 pub struct Timestamp(u64);

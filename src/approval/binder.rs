@@ -150,6 +150,9 @@ impl Binder {
     /// # Ok::<(), runfence::Error>(())
     /// ```
     ///
+    /// Which approvals are spent goes by the time of their grant. An approval that is dated over five minutes ahead of
+    /// `now` is refused.
+    ///
     /// # Errors
     /// `arguments_malformed`, `approval_invalid`, `approval_mismatch`, `approval_expired`, `approval_used`,
     /// or `approval_required` if too few people have approved. Nothing is spent on an error.

@@ -14,6 +14,23 @@
 //! assert_eq!(cost.to_string(), "0.25");
 //! # Ok::<(), runfence::Error>(())
 //! ```
+//!
+//! Besides the members of its struct, a line has these:
+//!
+//! | On every line | Meaning |
+//! |---|---|
+//! | `run_id`, `chain` | The host's name for the run, and 16 hex digits that tell apart runs with one name. |
+//! | `seq`, `time`, `event` | The line's place in its chain, from 1; the host's time, in UTC; the event's name. |
+//! | `tenant`, `user` | Whom the run acts for. Release 0.1 wrote them only in `run_started`. |
+//! | `trace_id`, `provider_call_id` | The host's own ids, if it gave them to `Run::with_trace_id` or `ToolCall::provider_call_id`. A call's later events have them too, as long as they go through its permit. |
+//! | `mode` | `observe`, if the run or one above it is in observe mode. |
+//! | `key_id` | The key that signs from here on. It is on the first line, and wherever the key changes. |
+//! | `mac` | Always last. |
+//!
+//! A payload's digest is 32 hex digits, under a key that is derived from the log's. A `network_request` has `method`,
+//! `scheme`, `host`, `port`, `url` and a redirect's `status` at the step `url`, and `host` and `addresses` at the step
+//! `addresses`. Only refusals have the other two steps: `content` has `method`, `scheme`, `host` and `port`, and
+//! `connection` has `host` and `port`.
 
 use super::member;
 pub use super::values::{CallOutcome, Cause, Decision, NetworkStep, Payload, PayloadForm, PresentedApproval};

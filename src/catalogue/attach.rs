@@ -20,6 +20,21 @@ impl ToolCall<'_> {
     /// assert!(matches!(verdict, Verdict::Allow(_)));
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
+    ///
+    /// | The arguments | Rule |
+    /// |---|---|
+    /// | Break `additionalProperties: false` or `unevaluatedProperties` | `argument_unknown` |
+    /// | Break `required` | `argument_missing` |
+    /// | Break anything else, or a branch of `anyOf` or `oneOf` | `argument_invalid` |
+    /// | Hold a number that 64 bits cannot, if rounding it could change the verdict: it rounds to a number in the schema or to a whole one, or the schema has `multipleOf` or `uniqueItems` | `argument_invalid`: nothing is rounded to fit |
+    ///
+    /// The denial names the argument and the keyword, never the value. Where arguments have many thousands of values,
+    /// it is `argument_invalid` and names neither. Observe mode logs these and lets them through.
+    ///
+    /// The [`jsonschema`](https://docs.rs/jsonschema) crate does the checking. A schema is draft 2020-12 unless its
+    /// `$schema` says draft 7 (or 6, or 2019-09). `format` is not checked, so use the manifest's `url` and `pattern`.
+    /// A function defined without a schema takes no arguments. Gemini's dialect, with `OBJECT` and `nullable`, is read
+    /// as it is meant.
     pub fn catalogue(mut self, catalogue: &Catalogue) -> Self {
         if let Some((tool, digest)) = &catalogue.0.logged
             && tool == self.tool

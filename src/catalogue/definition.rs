@@ -151,6 +151,8 @@ impl ToolDefinition {
     ///
     /// It covers every field but `_meta`, `cache_control`, `execution` and `icons`. Whitespace, key order,
     /// null fields and the provider's format make no difference.
+    ///
+    /// An SDK that drops members that it does not know changes the digest, so pin the list as your host sees it.
     pub fn digest(&self) -> Digest {
         self.0.digest
     }
@@ -177,6 +179,18 @@ impl ToolDefinition {
     /// assert!(catalogue.get("read").unwrap().schema_error().unwrap().contains("$ref"));
     /// # Ok::<(), runfence::Error>(())
     /// ```
+    ///
+    /// A schema is a server's text, so it is bounded. These are refused, in observe mode too:
+    ///
+    /// | Kind | Refused |
+    /// |---|---|
+    /// | Form | An invalid schema, draft 4, an unknown dialect, or a number that would be rounded. A provider's built-in tool, which has no schema. |
+    /// | References | Any but a plain pointer within the schema, such as `#/$defs/a`: nothing is fetched. `$dynamicRef`, `$recursiveRef`, and references together with an inner `$id`. |
+    /// | Patterns | Back-references, look-around inside look-around or in `patternProperties`, and over 32 look-arounds: matching takes linear time. Over 128 patterns, or 2 MiB for one when compiled. |
+    /// | Size | Over 256 KiB. Over 1,024 references, or 4 with an `unevaluated` keyword. Over 128 levels in the schema's depth plus those of its 8 deepest references. |
+    ///
+    /// One call is also refused if checking it could go through over 128 nested subschemas, or take over 100,000 steps
+    /// plus 8 for each byte of its arguments. A pattern with look-around counts toward those steps.
     #[cfg(feature = "json-schema")]
     pub fn schema_error(&self) -> Option<&str> {
         self.0.schema.error()

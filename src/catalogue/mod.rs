@@ -87,6 +87,20 @@ impl Catalogue {
     /// # Ok::<(), runfence::Error>(())
     /// ```
     ///
+    /// | Shape | A definition |
+    /// |---|---|
+    /// | MCP | `{name, description, inputSchema}` |
+    /// | Anthropic | `{name, description, input_schema}` |
+    /// | Bare, as in `rig-core` | `{name, description, parameters}` |
+    /// | OpenAI Responses | `{type: "function", name, description, parameters}` |
+    /// | OpenAI Chat Completions | `{type: "function", function: {name, description, parameters}}` |
+    /// | OpenAI custom tool | `{type: "custom", name, format}`, or nested under `custom`. Judge its text as the argument `input`. The grammar is not checked |
+    /// | OpenAI namespace | `{type: "namespace", name, description, tools}`. Each tool is renamed `namespace__name` |
+    /// | Gemini | `{functionDeclarations: […]}`, each with `parameters` or `parametersJsonSchema` |
+    ///
+    /// An entry is left out if it is not an object, or if its name is absent, invalid or repeated in any letter case.
+    /// A page with a `nextCursor` has a warning until the next page is merged after it.
+    ///
     /// # Errors
     /// If [`Json::parse`] refuses the text, as it does above 8 MiB. If it is no list of tools, or there
     /// are over 4096 tools.
@@ -192,6 +206,8 @@ impl Catalogue {
     /// assert!(files.get("files__read").is_some() && files.get("read").is_none());
     /// # Ok::<(), runfence::Error>(())
     /// ```
+    ///
+    /// OpenAI's names have at most 64 characters, so keep the prefix short.
     ///
     /// # Errors
     /// If `server` is not 1 to 32 characters from `a-z 0-9 -`. A tool whose name would be over 128

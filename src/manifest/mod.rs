@@ -60,6 +60,11 @@ pub(crate) const FORMAT: Format = Format { max_bytes: 4 << 20, max_depth: 32, is
 /// assert!(error.message().contains("did you mean `max_tool_calls`?"));
 /// # Ok::<(), runfence::LoadError>(())
 /// ```
+///
+/// Prefer to load text, which keeps lines for errors and every digit of a number. With `Deserialize`, a manifest can
+/// be a field of a configuration that you read with `serde_yaml`. Aliases and merge keys work, and the digest is the
+/// same. That parser reads the text first, so quote text that looks like a number, such as `"3.10"`. It also hides
+/// which values had quotes, so the loader cannot refuse slips such as `equals: yes`.
 #[derive(Clone)]
 pub struct Manifest(Arc<Loaded>);
 
@@ -82,6 +87,53 @@ impl Manifest {
     /// )?;
     /// # Ok::<(), runfence::LoadError>(())
     /// ```
+    ///
+    /// # What loading refuses
+    ///
+    /// | Kind | Refused |
+    /// |---|---|
+    /// | Keys | Unknown, repeated, or without a value. `null` is a value only in `one_of` and `equals`. |
+    /// | Numbers | In quotes, or written as `010`, `0x10`, `1_000`, `1,5` or `.inf`. Negative counts, costs and quotas. |
+    /// | Booleans | Anything but `true` and `false`, such as `yes` or `on`. In `equals` and `one_of`, an unquoted `yes`, `no`, `on`, `off`, `y` or `n`, unless the list has other text or the constraint has `type: string`. |
+    /// | Paths | A leading `~`, and variables such as `$HOME`, `${HOME}` or `%USERPROFILE%`: nothing is expanded. Names such as `routes/$id` are ordinary. A `*` outside `denied_paths`, and a segment such as `{id}` in a network entry. |
+    /// | Run-together entries | An unquoted path, label, variable or output field with `,`, `;`, `:/` or a space before `/`, such as `- secrets, private`. Under `when` or `not`, also an unquoted `one_of` entry with a comma. |
+    /// | Tools | A rule, quota, network entry or source for a tool that `allow` does not admit. Two rules that differ only in case. |
+    /// | Arguments | A name in `unless`, `when` or `sum` that the tool would refuse as unknown. For a wildcard, that all of its tools would. |
+    /// | Facts, variables, labels | One that is not declared. A wildcard rule's fact must be declared for every tool that it matches. |
+    /// | Contradictions | `min` above `max`. Two checks that no type fits, such as `type: string` with `max`. `quorum` with `then: deny`. |
+    /// | Doubtful emptiness | An empty `unless`, `bind_to`, `when.labels`, `usage` or command prefix. A blank reason. |
+    /// | Run-together words | An unquoted word with a space in a command's prefix, such as `[git push]`. Under `when` or `not`, also a quoted program name with one, unless it is a path. |
+    /// | Mistaken references | `equals: {vars: x}`, and `{var: x}` inside `one_of`. |
+    /// | YAML | Tags. A second document. A list item that is indented into the one before. Unquoted text that starts with a curly quote, a non-breaking space or a `// ` comment. |
+    /// | Characters | NUL, and a lone carriage return among line feeds. In YAML also control characters, U+0085, U+2028, U+2029 and direction overrides, which can hide a key from a reviewer. Write them as escapes in double quotes. |
+    ///
+    /// A byte order mark, CRLF, comments, `---`, anchors and merge keys (`<<`) are ordinary, as is any letter case in
+    /// hosts, methods and fixed words. In `one_of` and `equals`, `123` is a number and `"123"` is a string. Where only
+    /// text can go, both are text.
+    ///
+    /// # Limits
+    ///
+    /// | What | Limit |
+    /// |---|---|
+    /// | Text | 4 MiB |
+    /// | Nesting, with aliases expanded | 32 levels |
+    /// | What aliases add | 262,144 values and 4 MiB |
+    /// | All values, with the members that merge keys copy | 4,194,304 |
+    /// | A YAML document or list item that is all in brackets and is not plain JSON | 400,000 tokens |
+    /// | A number | 100 digits, and an exponent of 400 either way |
+    /// | A count or a number of seconds | 2^64 − 1 (`max_redirects`: 2^32 − 1) |
+    /// | The name of a profile, variable or label | 256 bytes |
+    /// | A dotted path | 64 steps |
+    /// | A glob | 1,024 bytes |
+    /// | One pattern | 64 KiB of text, 128 levels, 4 MiB compiled |
+    /// | All distinct patterns | 32 MiB compiled, or about 10,000 short ones |
+    /// | Rules, constraints, network entries and paths | 128 MiB compiled: about 300,000 constraints, 110,000 network entries or 50,000 tools with two arguments |
+    /// | Tool names × (`*`s + quotas), with the checks of their references | 2^24 comparisons; a `*` counts once for each 32 bytes of its entry |
+    ///
+    /// Work that compiling a pattern takes is counted as bytes too. Each `\w`, `\d` or `\p{..}` costs a few kilobytes,
+    /// whatever its count. Three things cost far more: `(?i)` over `\p{..}`; a count in the thousands, for which there
+    /// is `max_length`; and a count of `\w` in a pattern that has `\b` or over 127 different characters beyond ASCII.
+    /// `\b\w{1,64}` takes about 1 MiB, and `(?-u:\b)\w{1,64}` does not.
     ///
     /// # Errors
     /// The first fault in the text, with its line, its key and the remedy.
@@ -163,6 +215,15 @@ impl Manifest {
     /// assert_eq!(one.digest(), other.digest());
     /// # Ok::<(), runfence::LoadError>(())
     /// ```
+    ///
+    /// It does not depend on layout, key order, comments, anchors, YAML or JSON, the spelling of a number, the letter
+    /// case of what ignores case, the order and repeats of lists that are sets, or whether a default is written out.
+    /// Every list is a set except a literal array, a command's words and `operands`, and entries of which some have
+    /// `rest` or `usage`. Patterns and reasons count as they are written.
+    ///
+    /// It is a hash of the normal form, which is compact, sorted JSON without the defaults. `Serialize` writes that
+    /// form, and it loads back to the same
+    /// digest. If the format cannot carry one of its numbers exactly, serializing fails.
     pub fn digest(&self) -> Digest {
         self.policy().digest
     }

@@ -112,6 +112,9 @@ impl Revocation {
     /// assert_eq!(run.check_running(in_an_hour).unwrap_err().rule(), Rule::RunKilled);
     /// # Ok::<(), runfence::Error>(())
     /// ```
+    ///
+    /// Set it past any difference between your clocks, because a run is judged by the start time that its replica gave
+    /// it.
     #[must_use]
     pub fn until(mut self, time: impl Into<Timestamp>) -> Self {
         self.until = Some(time.into());
@@ -126,6 +129,20 @@ impl Revocation {
 /// everything, as `policy_unavailable`, until the list has been [merged](Self::merge) or
 /// [confirmed](Self::confirm). The same goes for a verifier, unless it shares the list with runs that are
 /// kept only in this process.
+///
+/// # Sharing the list between processes
+///
+/// Keep revocations and pauses in a table that is only appended to. On each poll, a process:
+///
+/// 1. appends each of its [`increments`](Self::increments) as a row, and acknowledges it. Finishing or suspending a
+///    run adds an entry that executors need;
+/// 2. notes the time, and [merges](Self::merge) the rows after its cursor;
+/// 3. [confirms](Self::confirm) its list as of the time that it noted;
+/// 4. [prunes](Self::prune) it.
+///
+/// Rows must become visible in the order of their numbers, or a cursor skips one. A row may be deleted after its
+/// `keep_until`. A revocation takes effect in a process when that process has it, so the polling interval is the
+/// delay, and `kill_switch.max_age_seconds` bounds it.
 #[derive(Clone, Default)]
 pub struct Revocations(Arc<Shared>);
 

@@ -112,6 +112,30 @@ impl Run {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     ///
+    /// # How values are found in a message
+    ///
+    /// A value is found in a text if it is there letter for letter, and is not a piece of a longer word, address, URL,
+    /// path or number. A source with `within: true` is searched in the same way.
+    ///
+    /// | Value | Is found in | Is not found in |
+    /// |---|---|---|
+    /// | `bob@a.example` | `<bob@a.example>,` `To:bob@a.example`, `ann@a.example,bob@a.example`, `**bob@a.example**`, `请发给bob@a.example，谢谢` | `jimbob@a.example`, `o'bob@a.example`, `_bob@a.example`, `bob@a.example.org` |
+    /// | The number 1200 | `$1,200.00`, `1 200`, `1.200 €`, `١٢٠٠`, `1200元`, `1千200円`, `1200%` | `1 200 000`, `-1200`, `负1200`, `1200万`, `1200 million`, `2 million 1200`, `A-1200`, and `1.200`, which could be 1.2 |
+    /// | `https://a.example/x` | `[plan](https://a.example/x)`, `a.example/x` | `https://a.example/x/y`, `http://a.example/x`, `www.a.example/x` |
+    /// | An IBAN | Itself, also in groups of four | |
+    ///
+    /// In scripts without spaces, a word ends where the script changes, at punctuation, or before a Japanese or Korean
+    /// particle. So a Chinese name within a Chinese sentence needs quotes.
+    ///
+    /// The source `prompt_hosts` vouches for any web URL on a host that the user wrote, alone or in a URL. The port
+    /// must match, and subdomains do not count. Nor does a URL that contains a second URL or an `@`. A name alone
+    /// needs a common ending that is not also a file's: `a.com` counts, but `model.pt` does not.
+    ///
+    /// For `links_from`, `。` is a dot only after a scheme, `//` or `www`, or before a path. Prose that touches an
+    /// address or comes before `https://` is not part of it, as in `已发给kim@a.example，请查收`. Prose after a path is,
+    /// since a renderer may send it to the host: `https://a.example/x，谢谢` passes only if a source has all of it, or
+    /// under `prompt_hosts`. A source's own link counts with and without such prose.
+    ///
     /// # Errors
     /// On a child, since what a parent tells it is not a prompt; and if the message cannot be logged.
     pub fn user_message(&self, text: &str, now: impl Into<Timestamp>) -> Result<(), Error> {
@@ -417,6 +441,15 @@ impl Run {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     ///
+    /// A link or e-mail address from the user's messages in this run always passes, exactly as the user wrote it. A
+    /// run remembers the last 2,048 as fingerprints, and a link that was followed by punctuation counts once for each
+    /// mark. Prose that runs on from its path without a space makes it another link, which needs a listed host. A
+    /// stream adds the space.
+    ///
+    /// Code, in which fewer things count as links, is a fenced block or a span that every renderer shows as code.
+    /// After raw HTML at the start of a line, or a fence inside a quotation, renderers disagree, so the rest of the
+    /// reply is read as prose.
+    ///
     /// # Errors
     /// A rule of the Run stage, `secret_detected` or `link_not_allowed`.
     pub fn check_reply(&self, text: &str, now: impl Into<Timestamp>) -> Result<(), Denial> {
@@ -446,6 +479,9 @@ impl Run {
     /// assert_eq!(run.redact("Log in with correct-horse-battery"), "Log in with [redacted]");
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
+    ///
+    /// Hidden text is text in Unicode tag characters, or in a run of variation selectors. It is also removed from
+    /// results, errors and tool definitions. Emoji, flags and joiners stay.
     pub fn redact(&self, text: &str) -> String {
         let secrets = self.0.shared.lock().secrets.clone();
         secrets.redact(&strip_hidden(text)).into_owned()
@@ -541,6 +577,8 @@ impl Run {
     /// run.settle_spend(reservation.id, &"0.25".parse()?, now)?;
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
+    ///
+    /// When a cap refuses a reservation or `check_running`, that does not count toward `limits.max_denials`.
     ///
     /// # Errors
     /// If `cost` is negative, `id` is not among the [`reservations`](Self::reservations), this copy of the run has
@@ -723,6 +761,20 @@ impl Run {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     ///
+    /// | What | In a tree of runs |
+    /// |---|---|
+    /// | Shared | The prompt, labels, secrets, repeats, rejections, the count of denials, one lock and one snapshot |
+    /// | Budgets and quotas | A call charges its own run and every run above it |
+    /// | Holds | `approvals.skip` and `observe` lift only what their own manifest asks. The highest quorum applies, and an approval is for one run |
+    /// | Results | Every manifest's `bind` and `fields` apply |
+    /// | Sources | A result vouches under the manifests that saw its call: its own run's and those above. A child with its own `from` must look a value up itself |
+    /// | The child's task | Is not a prompt. `user_message` fails on a child, so log the task with `intent` |
+    /// | Variables | A child inherits them. One that it overrides changes only what its own manifest and its children's see |
+    /// | Ending | A child fails with its parent's `run_killed`, `run_closed` or `run_expired` |
+    /// | Restoring | Give each unfinished child's manifest to `SavedRun::child_manifest`, and get the child from `run.find` |
+    /// | Logging and storing | The narrower `audit.payloads` and the shorter snapshot age apply |
+    /// | Secrets | Only the root's exemptions count. A child's formats apply to its whole tree, from the moment that it starts. A child gets an injected secret only where its ancestors would |
+    ///
     /// # Errors
     /// A rule of the Run stage; a missing variable; an id that the tree already has; or a tree of more than
     /// 8 levels below its root or 1,024 runs. A quota for a user or tenant that the enforcer has no place for,
@@ -804,6 +856,16 @@ impl Run {
     /// let run = enforcer.restore(SavedRun::new(run.id().clone(), &snapshot), now)?;
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
+    ///
+    /// | What | `save` | `suspend` |
+    /// |---|---|---|
+    /// | This copy of the run | goes on | is closed |
+    /// | `runtime.lifetime_seconds` | runs on, unless the restore says `after_crash` | stops until the restore |
+    /// | Open permits | usable once confirmed | closed, and their calls unknown |
+    /// | Credentials minted so far | stay good | revoked |
+    ///
+    /// Suspend a run while you wait for a person. Approvals, requests for them, quota windows and revocation lists go
+    /// on ageing. Do not suspend a run that has an unknown call, if another replica may still be carrying it out.
     ///
     /// # Errors
     /// As for [`save`](Self::save).

@@ -44,6 +44,15 @@ pub(super) fn check_reply(handle: &Handle, text: &str, now: Timestamp) -> Result
 /// A link that [`Run::check_reply`](crate::Run::check_reply) would refuse becomes `[link removed]`, a secret becomes `[redacted]`, and
 /// the reply goes on. However a reply is divided into pieces, the text that comes out is the same. What was
 /// shown is logged as a `reply`, even if the stream is dropped unfinished.
+///
+/// | Held back | Until |
+/// |---|---|
+/// | The word that is being written | Whitespace, or if it holds no URL, the punctuation of Chinese and Japanese |
+/// | An open destination or attribute, such as `](` or `src="` | It is closed |
+/// | What could begin a secret of several words or lines | It is one, or cannot be |
+/// | A refused link on a line that may be code | The end of the line |
+///
+/// A long reply is logged as one event for about each 256 KiB. A removal does not count toward `limits.max_denials`.
 #[must_use = "show only the text that `push` and `finish` return"]
 pub struct ReplyStream {
     handle: Arc<Handle>,

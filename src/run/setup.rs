@@ -176,6 +176,36 @@ impl NewRun {
 
     /// Registers a secret. Plain or encoded, it is then refused in arguments, URLs and replies, and
     /// redacted from results and the log.
+    ///
+    /// A secret has 6 bytes to 16 KiB, and whitespace around it is ignored. A tree of runs can have 256 secrets, of
+    /// 128 KiB together. One that is registered late is removed from the text that is kept for provenance, but not
+    /// from the 32-bit hashes of old writes and saved results, nor from events that are already logged. If a request
+    /// contains a secret, its denial gives the rule but no details.
+    ///
+    /// # What counts as a secret
+    ///
+    /// | Kind | What counts |
+    /// |---|---|
+    /// | Registered | The value, in any ASCII case. If it is JSON, also each string in it of 16 bytes or more, or of 8 under a name that ends in `password`, `secret`, `token` or `key`. OAuth's public `auth_uri`, `token_uri` and `auth_provider_x509_cert_url` are left out |
+    /// | Well known | Keys that their makers mark with a prefix, such as those of AWS (the key id), GitHub, Slack, Stripe and OpenAI. They include each prefix that gitleaks 8.30 finds without a keyword beside it. JSON Web Tokens. Private keys in PEM |
+    /// | Passwords | The password in a URL, before its `@` or as the parameter `password`, `passwd` or `sslpassword`, and `Basic` credentials. A `Bearer` value counts only if it is of another kind here |
+    /// | runfence's own | Credentials, approvals and keys |
+    /// | Yours | Matches of `secrets.formats` |
+    ///
+    /// Each is also found beneath up to four layers, in any order, of base64 (standard or URL-safe, at any offset,
+    /// even wrapped over lines), hex (with separators too), percent-encoding, JSON's escapes and HTML's entities.
+    /// Invisible characters and terminal escape sequences before or inside it do not hide it.
+    ///
+    /// A call's name and idempotency key are searched as well as its arguments. These pass, unless they contain a
+    /// registered secret:
+    ///
+    /// | Text | Rule |
+    /// |---|---|
+    /// | A placeholder | One repeated character, `<…>` or `${…}`. For a password, also a template's `$NAME`, `$(…)`, `{…}` or `%s`. Any other well-formed key counts, even a vendor's example |
+    /// | An identifier | Words after a prefix, as in `sk-proj-management-handbook-for-teams` |
+    /// | PEM markers | A header with no key, or source code between two markers |
+    /// | A presigned URL | The key id and the session token in the signature's own parameters, for S3 (versions 2 and 4) and Alibaba OSS |
+    /// | A redirect | A well-known token that the redirected request did not carry, as in a server's link to a signed download. It is still redacted from the log |
     pub fn secret(mut self, secret: &str) -> Self {
         self.inputs.secret(secret);
         self
@@ -210,6 +240,39 @@ impl NewRun {
     ///
     /// Set it if a child's manifest, or one that the run will move to, has them. Otherwise no earlier
     /// message or result counts as a source, and calls that use their values are held.
+    ///
+    /// # What a run keeps
+    ///
+    /// | What is kept | Bound | Past it |
+    /// |---|---|---|
+    /// | The user's messages | 1 MiB | The oldest go |
+    /// | Vouched values, with their calls' arguments | 1 MiB | The source that holds the most loses its oldest results. One result over the bound vouches for nothing |
+    /// | Vouched values that an allowed write has used | 256 KiB | The least recently used go. Until then they outlive their results |
+    /// | The arguments of calls other than reads | 256 KiB | The oldest are reduced to hashes of their words, which still show an echo |
+    /// | Those hashes | 65,536 | Those of the most common shape of word (by its length and its kind of characters) move to a Bloom filter of 2 MiB |
+    /// | Results, only to say where a value was seen | 256 KiB | The oldest go |
+    /// | Text searched for one decision | 256 MiB | The remaining values lack a source |
+    ///
+    /// So a long run never forgets a write. It goes on vouching for what it has just looked up, unless the filter
+    /// mistakes that for an echo. That can happen only to a value whose words all have shapes that have flooded the
+    /// run, and it becomes more likely with every new word that the run writes. A request for approval names up to 32
+    /// values that lack a source. The log has the place where each was first seen, but not the value.
+    ///
+    /// A snapshot, which is signed but not encrypted, holds all of this except the results that only say where a value
+    /// was seen. Of those it has no text, only 32-bit hashes of at most 2,048 words. A move to another manifest keeps
+    /// what was vouched for by the sources that it has unchanged, with the same values for the variables in their
+    /// `where`. If only `where` or those values changed, look a value up again: the writes that used it before are no
+    /// echo.
+    ///
+    /// # Echoes
+    ///
+    /// An echo is a value that appeared as a whole word, in any ASCII case, in the arguments of its own call or of an
+    /// earlier allowed call that was not a `read`. A hold for an echo says so. A number is an echo however it was
+    /// written, but digits inside a version, a date or a time, such as `v2.12` and `2026-03-12`, are none. An object
+    /// is an echo if any string or number in it is.
+    ///
+    /// Arguments also count without their hidden text, and with JSON's escapes, percent-encoding and HTML's entities
+    /// undone.
     pub fn keep_provenance(mut self) -> Self {
         self.keep_provenance = true;
         self
@@ -304,6 +367,16 @@ impl From<Manifest> for NewManifest {
 /// let run = enforcer.restore(saved, now)?;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
+///
+/// A snapshot covers a run and all its children. A restore needs:
+///
+/// | What | How |
+/// |---|---|
+/// | A snapshot younger than `runtime.snapshot_max_age_seconds` (30 days), by the root's manifest and each unfinished child's | Otherwise `run_expired`. `Enforcer::finish` still ends the run, and needs nothing in this table. |
+/// | A revocation list that has been merged or confirmed | Otherwise each step is `policy_unavailable`. |
+/// | Each secret that the run had | `SavedRun::secret`, or `forget_missing_secrets`. A snapshot holds none. |
+/// | The manifest of each unfinished child | `SavedRun::child_manifest`. `Run::find` then gives the child. |
+/// | The same manifest, by digest | Or else `move_to_new_manifest`. |
 #[derive(Clone)]
 #[must_use]
 pub struct SavedRun<'a> {
@@ -406,6 +479,12 @@ impl<'a> SavedRun<'a> {
     /// let run = newer.restore(saved.move_to_new_manifest(), now)?;
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
+    ///
+    /// The ledgers of a new `profile` start from zero. If the new manifest brings in a window for denials or repeats,
+    /// or `repeats_per: turn`, earlier denials and successes are dated at the move.
+    ///
+    /// During a rolling deployment, let only the new replicas move runs. Otherwise runs move back and forth, and lose
+    /// their approvals each time.
     pub fn move_to_new_manifest(mut self) -> Self {
         self.move_manifest = true;
         self

@@ -9,11 +9,17 @@ use crate::exit::{Failure, Status};
 use crate::input::{Contents, name};
 use crate::output::Output;
 
+/// The end of `--help`.
+const DETAILS: &str = "\
+It prints one line for each file: its profile and digest, or FILE:LINE:COLUMN and its first fault.
+Manifests and scenarios are UTF-8, or UTF-16 with a byte order mark.";
+
 /// Validate manifests
 ///
 /// Prints `FILE:LINE:COLUMN: message` for the first fault in each, and the profile and digest of each valid
 /// one. Exits 1 if one is invalid, and 2 if one cannot be read.
 #[derive(clap::Args)]
+#[command(after_long_help = DETAILS)]
 pub struct Args {
     /// Manifests, in YAML or JSON; `-` is standard input
     #[arg(required = true, value_name = "FILE")]

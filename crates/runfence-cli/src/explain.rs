@@ -13,12 +13,25 @@ use crate::report::Report;
 
 const WIDTH: usize = 110;
 
+/// The end of `--help`.
+const DETAILS: &str = "\
+Observe mode and unattended mode are announced at the top, and each waiver is shown with its reason.
+
+With --json, the fields are:
+  - profile, digest: the manifest's
+  - warnings: sentences on observe mode and unattended mode
+  - sections: each has a `topic`, a `question`, and an `answer` that is a list of statements, each
+    with its `text` and a list of `details`. The topics are `read`, `change`, `reach`,
+    `credentials`, `noticed` (would an unexpected destination be noticed?), `approvals`, `budgets`,
+    `sandbox` and `unattended`";
+
 /// Say in plain words what a manifest lets an agent do
 ///
 /// One page for a reviewer: what the agent can read, change and reach, with which credentials, what needs
 /// approval, what the sandbox enforces and what runs unattended. Exits 2 if the manifest cannot be read or is
 /// invalid.
 #[derive(clap::Args)]
+#[command(after_long_help = DETAILS)]
 pub struct Args {
     /// A manifest, in YAML or JSON; `-` is standard input
     file: PathBuf,

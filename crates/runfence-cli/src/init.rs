@@ -31,12 +31,20 @@ const HEAD: &str = "\
 # The comments above a rule are the tool's own claims, cut short. Nothing has checked them.
 ";
 
+/// The end of `--help`.
+const DETAILS: &str = "\
+Each tool gets `access: write` and `repeatable: true`, so that a second read or a retry can be
+approved too. Descriptions, argument names and hints such as `readOnlyHint` appear only as comments,
+cut short, escaped, and with well-known secrets redacted. Tools that are left out, or whose schema
+cannot be used, are named.";
+
 /// Print a starter manifest for a catalogue of tools
 ///
 /// It allows every tool, pins its definition, and holds each call for a person's approval until you edit it.
 /// A catalogue is an MCP `tools/list` result, or OpenAI, Anthropic or Gemini tool definitions, in JSON.
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("lists").args(["tools", "server"]).required(true).multiple(true))]
+#[command(after_long_help = DETAILS)]
 pub struct Args {
     /// A catalogue; `-` is standard input. May be repeated
     #[arg(long, value_name = "FILE")]

@@ -13,12 +13,19 @@ use crate::input::is_stdin;
 use crate::key_file::read_keys;
 use crate::output::{Output, notice};
 
+/// The end of `--help`.
+const DETAILS: &str = "\
+A key file has one key on each line. The first signs, and all of them verify. A new root key is 32
+bytes from the system's random source. After --rotate, delete an old key's line once nothing that it
+signed is needed. With several processes, rotate in two phases instead, as docs/host.md describes.";
+
 /// Make, rotate or derive keys
 ///
 /// Prints a key file, which is a secret unless it was made with `--public`. With no option it holds one new root
 /// key.
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("change").args(["only", "public", "rotate"]).multiple(true).requires("key_file"))]
+#[command(after_long_help = DETAILS)]
 pub struct Args {
     /// The new key's id: 1 to 64 of `A-Z a-z 0-9 _ - .` [default: a random one]
     #[arg(long, conflicts_with_all = ["only", "public"])]

@@ -11,12 +11,21 @@ use crate::input::{load_manifest, raw_name};
 use crate::output::Output;
 use crate::report::{Report, counted};
 
+/// The end of `--help`.
+const DETAILS: &str = "\
+With --json, each manifest has its `file`, and the lists `findings` and `waived`, whose entries
+have:
+  - finding, at, line: its name, its manifest key, and that key's line or where it belongs
+  - detail, fix: what could go wrong, and what to change
+  - reason: what its waiver says";
+
 /// Find what a manifest leaves open
 ///
 /// Each finding has a name, a line, what could go wrong and a fix. To accept one, add
 /// `lint: {waive: [{finding: NAME, at: KEY, reason: TEXT}]}` to the manifest. Exits 1 on a finding that is not
 /// waived, and 2 if a manifest cannot be read or is invalid.
 #[derive(clap::Args)]
+#[command(after_long_help = DETAILS)]
 pub struct Args {
     /// Manifests, in YAML or JSON; `-` is standard input
     #[arg(required = true, value_name = "FILE")]

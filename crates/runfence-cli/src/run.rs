@@ -21,14 +21,17 @@ pub struct Args {
     manifest: Option<PathBuf>,
 
     /// The folder to work on [default: the current one]
+    ///
+    /// It appears at `runtime.working_directory`, or else at its own path. If that is a persistent folder, edits are
+    /// applied to DIR.
     #[arg(long, value_name = "DIR")]
     project: Option<PathBuf>,
 
-    /// Write the edits here [default: in your data folder, if there are any]
+    /// Write the edits here [default: in `patches` in your data folder, if there are any]
     #[arg(long, value_name = "FILE")]
     patch: Option<PathBuf>,
 
-    /// Append the run's log here [default: `logs` in your data folder]
+    /// Append the run's log here, as things happen [default: `logs` in your data folder]
     #[arg(long, value_name = "FILE")]
     log: Option<PathBuf>,
 
@@ -40,7 +43,7 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     bwrap: Option<PathBuf>,
 
-    /// Try the isolation from inside, print what is found, and run nothing else
+    /// Try the isolation from inside, print what is found, and run nothing else. Exits 1 on a failure
     #[arg(long, conflicts_with_all = ["command", "project", "patch", "log"])]
     probe: bool,
 

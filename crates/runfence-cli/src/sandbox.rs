@@ -13,10 +13,22 @@ use crate::input::load_manifest;
 use crate::output::Output;
 use crate::report::Report;
 
+/// The end of `--help`.
+const DETAILS: &str = "\
+With --json, the fields are:
+  - mounts: each has a `path`, a `kind`, and the host's path as `source`
+  - working_directory: where commands start
+  - limits: `lifetime_seconds`, `memory_bytes`, `cpu_millis`, `cpu_seconds`, `max_processes` and
+    `disk_bytes`
+  - run_gaps, gaps: what `runfence run` does not enforce, and what the bare command does not. Each
+    has its manifest `key` and a `detail`
+  - bubblewrap_args: the arguments for `bwrap`, to which the command's words are added";
+
 /// Print the sandbox that a manifest asks for
 ///
 /// Shows its mounts and limits, what it cannot enforce, and the bubblewrap command. It starts nothing.
 #[derive(clap::Args)]
+#[command(after_long_help = DETAILS)]
 pub struct Args {
     /// A manifest, in YAML or JSON; `-` is standard input
     file: PathBuf,

@@ -16,11 +16,26 @@ use crate::report::counted;
 
 const OBSERVE_MODE: &str = "OBSERVE MODE, not all is enforced";
 
+/// The end of `--help`.
+const DETAILS: &str = "\
+A file or case that cannot be used is reported, and the rest still run. A step that observe mode
+lets through is always printed. Each run is finished when its case ends. Nonces and times are
+predictable, so do not give --key-file keys that guard anything. Anyone can sign with the public
+test key, so the log readers accept it only with --test-key.
+
+With --json, the reasons for failures go to standard error, and each step has:
+  - file, case, step: the scenario's path or `<stdin>`, the case's name, and the step's number from
+    1
+  - verdict, rule: what the step got
+  - ok: whether that is what it expected
+  - would_deny: the rule that observe mode did not enforce. It is absent from other steps";
+
 /// Run scenarios against their manifests
 ///
 /// A step that fails prints its line, what was expected, what happened and why. Exits 1 if a step fails, and 2
 /// if a scenario or manifest cannot be used.
 #[derive(clap::Args)]
+#[command(after_long_help = DETAILS)]
 pub struct Args {
     /// Scenarios, in YAML or JSON; `-` is standard input
     #[arg(required = true, value_name = "FILE")]

@@ -35,6 +35,9 @@ pub(crate) const PAUSED_INTERVAL: Duration = Duration::from_millis(250);
 /// model's own text.
 ///
 /// It is also a [`Gate`], so the [HTTP client](crate::http) can make requests for it.
+///
+/// If another process takes a step of the run meanwhile, the call still gets its result, but its further HTTP requests
+/// are refused.
 #[derive(Clone)]
 pub struct Action(Arc<Allowed>);
 

@@ -26,6 +26,29 @@ const SWEEP_INTERVAL: Duration = Duration::from_secs(600);
 
 /// Runs agents under one manifest, and keeps all that they do in a [`Store`]. Make one for the process: clones
 /// share it. Any number of processes may use one store, and go on with each other's runs.
+///
+/// # Tracing and metrics
+///
+/// Each call is a `tracing` span, `execute_tool`, with the attributes that OpenTelemetry's GenAI conventions give it.
+///
+/// | Attribute | Value |
+/// |---|---|
+/// | `gen_ai.operation.name`, `gen_ai.tool.name` | `execute_tool`, and the tool if the manifest allows it |
+/// | `gen_ai.conversation.id`, `gen_ai.agent.name` | The root run's id, and the profile |
+/// | `gen_ai.tool.call.id` | `Call::provider_call_id` |
+/// | `error.type` | The rule that denied the call or withheld its result, or else an outcome other than success |
+/// | `user.id`, `runfence.tenant`, `runfence.run`, `runfence.call` | The subject, and the call's place in the log |
+///
+/// | Counter, through `metrics` | Labels |
+/// |---|---|
+/// | `runfence.decisions` | `verdict`, `rule` |
+/// | `runfence.calls` | `outcome`, and the `rule` that withheld the result |
+/// | `runfence.steps_denied` | `rule` |
+/// | `runfence.answers`, `runfence.orders` | `answer` in the inbox; `order` to kill, pause or resume |
+/// | `runfence.lost_races`, `runfence.swept` | `record` |
+/// | `runfence.commits`, `runfence.committed_bytes`, `runfence.store_errors`, `runfence.reloads` | |
+///
+/// Neither carries arguments, results, messages, tokens or secrets.
 #[derive(Clone)]
 pub struct Host(pub(crate) Arc<Shared>);
 

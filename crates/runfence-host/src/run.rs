@@ -36,6 +36,9 @@ const STOP_POLL: Duration = Duration::from_secs(1);
 /// `runtime.lifetime_seconds` counts only the time within a turn. It stops at a hold, at
 /// [`check_reply`](Self::check_reply) or [`end_turn`](Self::end_turn), and when the last handle is dropped. The
 /// time before a [`user_message`](Self::user_message), or before another process takes the run up, never counts.
+///
+/// Every step runs on a blocking thread, so long patterns and large results hold up neither the executor nor the kill
+/// switch. A process keeps its recent runs and ledgers in memory, and reads only what other processes have added.
 #[derive(Clone)]
 pub struct StoredRun {
     host: Host,
@@ -176,6 +179,9 @@ impl StoredRun {
     /// }
     #[doc = include_str!("doctest/end.txt")]
     /// ```
+    ///
+    /// Until an edit is used, the old call is held under the same id, and this gives the edit at once. The requests of
+    /// a killed run leave the inbox.
     ///
     /// # Errors
     /// `run_killed` if the run is killed meanwhile, or the store's error if it is still away when the request expires.

@@ -88,6 +88,26 @@ impl Options {
 ///
 /// End it with [`finish`](Self::finish). If it is dropped instead, or its process dies, the next sandbox that is made
 /// in the same state folder saves its changes as a patch.
+///
+/// # What a command sees
+///
+/// Its variables are `HOME`, `USER`, `LOGNAME`, `LANG`, the terminal's, those that name the proxy and its certificate,
+/// and those of `env` and `pass_env`. `PATH`, `RUSTUP_HOME`, `JAVA_HOME`, `GOROOT` and `PYENV_ROOT` follow the host's
+/// wherever those folders are mounted. Each toolchain's `bin` is on `PATH`.
+///
+/// `/tmp` and the home folder last for the run, and `/dev/shm` for one command. A listed path is not mounted if it is
+/// denied, lies in or holds `/proc`, `/sys`, `/dev` or `/run`, would make a base path writable, or lies inside a
+/// disposable folder.
+///
+/// The project is copied where an overlay cannot be made. Bubblewrap takes at most 9,000 arguments, its own included.
+/// Under cgroup v2, the sandbox's group is made beside the program's own.
+///
+/// In the repository that replaces a `.git`, a sparse checkout keeps closed files out of the tree, so it does not look
+/// dirty. A repository's first run packs its history into the data folder. Later runs add what is new, and a pack that
+/// goes unused for two weeks is removed.
+///
+/// The log gets each name that a command looks up and each IPv4 address that it tries by TCP or UDP, once for each
+/// command. Attempts to reach the sandbox's own `localhost` are not seen.
 pub struct Sandbox {
     run: LoggedRun,
     proxy: Proxy,

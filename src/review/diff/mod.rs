@@ -39,6 +39,55 @@ use crate::manifest::Manifest;
 /// assert!(!review::diff(&new, &old).widens);
 /// # Ok::<(), runfence::LoadError>(())
 /// ```
+///
+/// # What it promises
+///
+/// If nothing widens, then from the same history no request fares better under `new`. From worst to best, a request is
+/// denied, held for a larger quorum, held for a smaller one, or allowed. Nor does the model see more of any result.
+///
+/// "The same history" leaves out what `new` refuses. If `new` refuses a call that `old` allowed, a run under `new`
+/// keeps that call's budget and never gets its labels, so it may later be allowed something that the run under `old`
+/// is refused. That is not a widening: `old` allows it too, to an agent that never makes the refused call. So `old`
+/// allows in full any sequence that `new` allows in full.
+///
+/// The promise is about one manifest. It leaves out a run's fixed bounds on state, and what a parent's `access: read`
+/// means for a `from` in a child's manifest.
+///
+/// # What counts as widening
+///
+/// | Part | Besides a longer allowlist, or a higher or missing limit |
+/// |---|---|
+/// | Denylists | Any entry that is gone, even if nothing allows it today. Observe mode or a later wildcard would. |
+/// | Arguments | A wildcard rule that makes an argument known. A required argument that is gone, since calls without it now pass. |
+/// | `when`, `not` | Catching less. They also catch what they cannot judge, so dropping `type: integer` from one widens. So does a shorter list of paths or hosts, where they test `path` or `url`. |
+/// | `from` | `links: same_host` that becomes `all`. Any change of `within`: a search finds no blank value and no whole object, which `within: false` vouches for. |
+/// | `argv` | A new order that lets another entry decide a command. |
+/// | Approvals | A denial that becomes a hold, a lower quorum, a longer `ttl_seconds` or `wait_seconds`, `skip`. |
+/// | Access | A `write` or `constrained_write` that becomes `read` or undeclared, which loses its guard against repeats. Between the two, only the approval counts. A `read` that becomes a write: the engine guards it more closely, but the agent is now declared to change something. A new `read`, where results vouch for values. |
+/// | `remember` | It is added, it pins fewer arguments, or it pins one more that needs a source. |
+/// | Rules | One that is gone while a wildcard or observe mode still admits its tool. A lower `cost` under `max_spend`. A dropped pin, label, `output.fields` or `output.bind`. |
+/// | Network | Under `default: allow`, an entry that is gone. Adding one there narrows. An `inject` that is new or changed, or that covers more requests. |
+/// | Paths | A listed path that lifts a sensitive one. A new or changed `working_directory`. |
+/// | Variables | A variable may be any number, so a bound that becomes or stops being `{var: NAME}` changes both ways. A cap in `model_spend` is compared as a quota is. |
+/// | Ledgers | A new `profile`, or another `per`, for a quota per user or tenant: its ledger starts from zero. |
+/// | The rest | A longer-lived credential or snapshot, a shorter `bind_to` or `vars`, a bigger or persistent sandbox, a toolchain or a variable in it, a log without payloads, a larger log buffer. |
+///
+/// It cannot tell two patterns apart, nor compare a literal with a variable or fact. Manifests that need more than
+/// 2^26 comparisons get "may widen". An edit that both widens and narrows is listed as widening. A witness has at most
+/// 256 steps, and some widenings have none, such as more memory.
+///
+/// # Categories
+///
+/// | `category` | When |
+/// |---|---|
+/// | `read_to_write` | A `read` tool writes; a first writing tool, method or path; a readable path becomes writable. |
+/// | `first_wildcard` | The first wildcard among the tools, the hosts or the link hosts. |
+/// | `approval_removed` | An approval, a holding condition or a `from` is gone; `always` becomes `unless`; `skip` is on. |
+/// | `denial_to_hold` | A person can now approve what nobody could. |
+/// | `limit_removed` | A limit or a quota is gone. |
+/// | `open_egress` | `default: allow`, a host that falls under it, or `link_hosts: any`. |
+/// | `private_network` | Private addresses or cloud metadata. |
+/// | `enforcement_off` | Observe mode is on. |
 pub fn diff(old: &Manifest, new: &Manifest) -> Diff {
     let changes = changes(old, new);
     Diff { widens: changes.iter().any(|change| change.effect <= Effect::MayWiden), changes }

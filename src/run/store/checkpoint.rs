@@ -20,6 +20,57 @@ use crate::timestamp::Timestamp;
 /// If every compare-and-swap holds and the commit succeeds, [`confirm`](Self::confirm) it. Otherwise drop
 /// it: this copy of the run is then closed, its new permits never become usable, and its events are discarded. Restore the
 /// run from the store to try again.
+///
+/// # Two replicas race for one payment
+///
+/// ```
+/// # use runfence::*;
+/// # let (keys, now) = (Keys::new("k1", &[7; 32])?, std::time::SystemTime::now());
+/// # let (id, subject): (RunId, _) = ("run-1".parse()?, Subject::new("acme".parse()?, "u1".parse()?));
+/// # let manifest = Manifest::from_yaml("{profile: p, tools: {allow: [pay], rules: {pay: {access: constrained_write}}}}")?;
+/// type Store = std::collections::HashMap<String, (u64, Vec<u8>)>;
+///
+/// /// Stands for one transaction. A checkpoint that is dropped closes its copy of the run.
+/// fn commit(store: &mut Store, log: &mut String, checkpoint: Checkpoint) {
+///     let records = || checkpoint.ledgers().iter().chain([checkpoint.snapshot()]);
+///     if records().all(|record| store.get(record.key()).map(|held| held.0) == record.previous_sequence()) {
+///         store.extend(records().map(|record| (record.key().into(), (record.sequence(), record.bytes().into()))));
+///         log.push_str(checkpoint.events_jsonl());
+///         checkpoint.confirm();
+///     }
+/// }
+///
+/// let enforcer = Enforcer::with_options(manifest, &keys, EnforcerOptions::new().stored())?;
+/// enforcer.revocations().confirm(now); // after merging the stored list, if there is one
+/// let (mut store, mut log) = (Store::new(), String::new());
+/// commit(&mut store, &mut log, enforcer.start(NewRun::new(id.clone(), subject, [1; 16]), now)?.suspend(now)?);
+///
+/// // Two replicas restore the same snapshot, and each allows the same payment.
+/// let snapshot = store["run-1"].1.clone();
+/// let mut paid = 0;
+/// for _replica in 0..2 {
+///     let run = enforcer.restore(SavedRun::new(id.clone(), &snapshot), now)?;
+///     if let Verdict::Allow(permit) = run.check_tool(ToolCall::new("pay", r#"{"cents": 4200}"#), now) {
+///         commit(&mut store, &mut log, run.save(now)?);
+///         paid += u32::from(permit.args().is_ok());
+///     }
+/// }
+/// assert_eq!(paid, 1);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+///
+/// # Rules for the store
+///
+/// - If a transaction fails or its outcome is unknown, drop the checkpoint and deny. If it was stored after all, the
+///   call becomes unknown, and can be settled as failed.
+/// - Commit holds and denials too, before you answer. An approval works only if the stored run knows its request.
+/// - A first save, whose `previous_sequence` is `None`, must be insert-if-absent.
+/// - Keep snapshots and ledgers apart, if a caller can choose a run's id.
+/// - The runs of one user take turns on that user's ledger, and a quota per tenant does the same to a whole tenant.
+/// - Each save writes the whole state and each changed ledger, unless the enforcer has
+///   [`deltas`](crate::EnforcerOptions::deltas).
+/// - Delete a snapshot only when its run's id cannot come again, since the id would start a run with fresh budgets.
+/// - Delete a ledger only when its window has passed, and no run that has used it can still be restored.
 #[must_use = "commit it and call `confirm`; dropping it closes this copy of the run"]
 pub struct Checkpoint {
     handle: Arc<Handle>,

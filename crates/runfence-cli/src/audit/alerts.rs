@@ -14,6 +14,19 @@ use crate::logs::{Logs, read_sound};
 use crate::output::Output;
 use crate::report::{Trust, counted};
 
+/// The end of `--help`.
+const DETAILS: &str = "\
+A burst is counted for one run with its children, and alerts once until the rate falls. The offset
+in --working-hours is fixed, and knows no daylight saving.
+
+With --json, each line has:
+  - alert, detail: its kind, and what happened
+  - count: how many alerts the line stands for. The other fields are those of the last
+  - run_id, chain, seq, time, rule, would_deny, tool, host, path: those of the event that raised it.
+    An executor's event has `seq` 0
+  - verified, mode: whether that event was checked with its key, which an executor's never is, and
+    `observe` or `enforce`";
+
 /// List what in a log should reach a person
 ///
 /// Attempts at denied tools, sensitive paths and unlisted destinations; secrets; tampered or replayed tokens;
@@ -21,6 +34,7 @@ use crate::report::{Trust, counted};
 /// `credential_verified` events may be among the lines. Alerts are printed as they come, and what repeats is
 /// counted and printed once an hour. Exits 1 if there is an alert, or if a run has lost events.
 #[derive(clap::Args)]
+#[command(after_long_help = DETAILS)]
 pub struct Args {
     #[command(flatten)]
     logs: Logs,

@@ -9,11 +9,27 @@ use crate::logs::incident::{Incident, ManifestFile};
 use crate::logs::wanted::Wanted;
 use crate::output::{Output, notice};
 
+/// The end of `--help`.
+const DETAILS: &str = "\
+Without --manifest, pass the manifest to `runfence test`. A secret becomes a stand-in, and a kill
+becomes a `kill` step. A denial that no step can cause, such as a forged approval, becomes an empty
+`read`, which counts as one denial. A move, and denials for a pause, a stale list or a full buffer,
+become comments. A settled cost becomes a `charge`, or a lower estimate. Credentials are not in a
+run's log, so there are no `present` steps.
+
+With --json, the fields are:
+  - scenario: the scenario, as YAML text
+  - failures: a sentence for each step that does not repeat the log
+  - verified: whether the log was checked with its key
+  - mode: `observe` if a run in the report was in observe mode, and otherwise `enforce`
+  - incomplete: present, and true, only if a run lacks events at a torn line";
+
 /// Turn a run's log into a scenario that expects what happened
 ///
 /// The log must have been made with `audit: {payloads: full}`. Runs that share the id get a case each. If
 /// --manifest is the one that the run had, the scenario is tried, and a step that fails gives exit status 1.
 #[derive(clap::Args)]
+#[command(after_long_help = DETAILS)]
 pub struct Args {
     /// The id of a root run. Its children are included
     run_id: String,

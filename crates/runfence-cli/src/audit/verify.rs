@@ -16,12 +16,40 @@ use crate::report::{Report, Trust, counted};
 /// The most runs that are named, other than in JSON.
 const MAX_NAMED: usize = 10;
 
+/// The end of `--help`.
+const DETAILS: &str = "\
+Lines may end in CRLF, files may start with a byte order mark, and a line may have 512 MiB. A file
+that is compressed or in UTF-16 is refused. Memory grows by at most about 32 KiB for each run. For a
+file of 64 MiB or more, progress is shown on a terminal.
+
+All the log readers skip a torn piece or NUL bytes, recover the whole events in the same line, and
+count a repeated line once. They name the first 20 damaged lines on standard error. The first event
+after missing ones cannot be verified, and is skipped without --no-verify. `replay`, `scenario` and
+`learn` use a run and its children up to the first event that they lack, and refuse their lines if
+those are out of order. Without a key option, `verify` exits 2, and the other readers take only a
+log under the test key, and mark it UNVERIFIED.
+
+With --json, the fields are:
+  - status: `ok`, `unfinished`, `empty`, `damaged`, `altered` or `unknown_key`
+  - ok: whether the exit status is 0
+  - file, line, detail: the bad line, only for `altered` and `unknown_key`. The fields below are
+    absent if reading stopped there
+  - verified: whether the log was checked with its key
+  - mode: `observe` if a run in the report was in observe mode, and otherwise `enforce`
+  - incomplete: present, and true, only if a run lacks events at a torn line
+  - events, runs, observed_runs: counts
+  - unfinished_runs: the ids of the runs with no end
+  - cut_off: the `file` and `line` of each last line that stops in mid-write
+  - damaged_lines, damage: how many lines are damaged, and the `file`, `line` and `detail` of the
+    first 20";
+
 /// Check that no line of a log was changed, removed, moved or added
 ///
 /// Prints `ok`, `altered` with the bad line, `damaged` with the torn and repeated lines, `unfinished` with the
 /// runs that have no end, `unknown_key` or `empty`. Exits 1 unless it is `ok`. Runs may be interleaved. The
 /// loss of a whole run takes an outside index to find.
 #[derive(clap::Args)]
+#[command(after_long_help = DETAILS)]
 pub struct Args {
     /// Logs, read as one; none or `-` is standard input
     #[arg(value_name = "LOG")]

@@ -13,12 +13,28 @@ use crate::input::{is_stdin, load_manifest, raw_name};
 use crate::output::Output;
 use crate::report::Report;
 
+/// The end of `--help`.
+const DETAILS: &str = "\
+Of a long value it shows only what differs, and in a list of commands it gives the line of the first
+entry that changed. A new waiver is mentioned as a neutral change.
+
+With --json, `old` and `new` are the two files, and `widens` is true if the exit status is 1. Each
+of the `changes`, with the widenings first, has:
+  - effect: `widens`, `may_widen`, `narrows` or `neutral`
+  - category: the new kind of power that the agent gains, if any
+  - key, old_line, new_line: its manifest key, and its line in each file that has it
+  - old, new, detail: the two values as text, cut short, and what the change means
+  - witness: the `run` and `steps` of a scenario's case, and as `old` and `new` the `verdict` and
+    `rule` of its last step. Here a verdict can also be `filter`, which means that the model sees
+    only part of the result";
+
 /// Show what a change to a manifest opens up
 ///
 /// Says for each change whether it widens or narrows. A widening comes with a witness where one is found: steps
 /// that the engine refuses or holds under OLD, and treats more leniently under NEW. Exits 1 if anything widens or
 /// may widen, and 2 if a manifest cannot be read or is invalid.
 #[derive(clap::Args)]
+#[command(after_long_help = DETAILS)]
 pub struct Args {
     /// The manifest before the change; `-` is standard input
     old: PathBuf,

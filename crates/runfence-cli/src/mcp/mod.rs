@@ -44,12 +44,55 @@ const FLUSH_TIMEOUT: Duration = Duration::from_millis(500);
 
 type Servers = BTreeMap<String, Arc<Upstream>>;
 
+/// The end of `--help`.
+const DETAILS: &str = "\
+--list-tools needs no entry in `network.allow`, and fails if any server does not start. --new-turn
+and --new-run fail if they find no run. Parallel calls share one renewal, and an approved new run
+waits for the connection's calls that are under way. A kill ends the calls that are under way or
+waiting, and so does the run's deadline. Check a live --log with `runfence audit verify
+--allow-unfinished`.
+
+Servers:
+  - The gateway names its store on standard error as it starts, and stops if no server starts. A
+    definition that breaks the protocol is left out with a warning.
+  - A local server that fails at `server/discover`, or is silent for 12 seconds, gets a second
+    process with `initialize`.
+  - After five quick starts, a server is left alone for 30 seconds, and has no tools. A call to a
+    server that is down is denied as `policy_unavailable`, and keeps its approval.
+  - A call that meets an expired HTTP session is decided again, on a new listing.
+  - On Unix each server has a process group, which is killed when the server or the gateway ends,
+    even by SIGKILL.
+  - Progress, standard error, and the instructions of a server that the model may use pass through
+    with secrets redacted. Progress loses its message if the tool has `output.fields` or
+    `output.bind`.
+
+Held calls, if the client has form elicitation:
+  - At protocol 2026-07-28, the call returns `input_required`. The answer counts once, for that run,
+    tool and arguments.
+  - At an earlier version, the call waits while the gateway sends `elicitation/create`. An answer in
+    the inbox takes the form back.
+
+Arguments and results:
+  - If a key is repeated in the arguments, the last is judged and sent, with every digit of its
+    numbers.
+  - One text block that is a JSON object or array is checked as that JSON. The client gets the text,
+    or the checked JSON if anything was taken out. Any other single text block, and an error, are
+    checked as text.
+  - Structured content that is an object is checked with the blocks as its member `_content`, and
+    the client gets both. If a filter applies or the data was redacted, the blocks are replaced by
+    the checked data as text.
+  - Other structured content, or an object that already has `_content`, is checked alone. The client
+    also gets it as text, and the blocks are left out.
+  - Tools are listed without `outputSchema`, which a filtered result need not fit, and without
+    `icons` and `_meta`, which no pin covers.";
+
 /// Serve other MCP servers' tools under a manifest, over standard input and output
 ///
 /// Name this command in an MCP client, in place of the servers behind it. Its run outlasts the connection.
 /// An option takes the place of the configuration's key of the same name.
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("instead").args(["list_tools", "new_turn", "new_run"]))]
+#[command(after_long_help = DETAILS)]
 pub struct Args {
     /// The gateway's configuration, or a client's file with `mcpServers`, in JSON
     config: PathBuf,

@@ -17,11 +17,23 @@ use crate::report::Report;
 /// How much of a call's arguments a list shows.
 const LISTED_CHARS: usize = 200;
 
+/// The end of `--help`.
+const DETAILS: &str = "\
+An answer prints the request as it then stands. With --json, each request has:
+  - id, state: its id in the inbox, and `waiting`, `granted`, `edited`, `rejected` or `expired`
+  - run_id, tenant, user, tool, args, facts: the call, with every digit of its numbers
+  - reasons: why it is held. Each has a `rule`, a manifest `key` and a `detail`
+  - remember: the names of the arguments that `approvals remember` would pin
+  - quorum, answered_by, expires_at: how many people must approve, who has answered, and when the
+    wait ends
+  - edited_args: the arguments that an approver put in their place";
+
 /// List and answer the calls that wait for a person
 ///
 /// With no command, it lists them. An answer takes effect when the run makes the call again.
 #[derive(clap::Args)]
 #[command(args_conflicts_with_subcommands = true)]
+#[command(after_long_help = DETAILS)]
 pub struct Args {
     #[command(subcommand)]
     command: Option<Command>,

@@ -12,10 +12,16 @@ use crate::data::StoreOptions;
 use crate::exit::{Failure, Status};
 use crate::output::Output;
 
+/// The end of `--help`.
+const DETAILS: &str = "\
+With --json, each root run has its `run_id`, `tenant`, `user` and `profile`, the times `started_at`
+and `saved_at`, and a `state` of `open`, `paused`, `killed` or `finished`.";
+
 /// List a store's runs, the latest first, and the pauses in force
 ///
 /// A sandbox of `runfence run` is not stored, and so is not listed.
 #[derive(clap::Args)]
+#[command(after_long_help = DETAILS)]
 pub struct Args {
     #[command(flatten)]
     whose: Whose,

@@ -19,6 +19,7 @@ use crate::report::{Report, counted};
 /// Calls that are under way are cancelled, and the runs that exist stay killed. Later runs of a user, a tenant or
 /// everything, and their calls to a tool, are paused until `runfence resume`.
 #[derive(clap::Args)]
+#[command(after_long_help = DETAILS)]
 pub struct KillArgs {
     #[command(flatten)]
     args: Args,
@@ -28,8 +29,18 @@ pub struct KillArgs {
     forever: bool,
 }
 
+/// The end of `--help`.
+const DETAILS: &str = "\
+The output says if no stored run is covered, and lists the pauses that remain. With --json, the
+fields are:
+  - outcome: `killed`, `paused`, `resumed` or `not_paused`
+  - target, store: what the order named and where it went, for a person
+  - stored_runs: how many unfinished root runs in the store it covers
+  - pauses: the targets of all the pauses that are now in force";
+
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("target").required(true).args(["id", "run", "tenant", "tool", "all"]))]
+#[command(after_long_help = DETAILS)]
 pub struct Args {
     /// The same as `--run`
     #[arg(value_name = "RUN")]

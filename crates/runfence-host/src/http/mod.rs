@@ -112,6 +112,18 @@ impl Request {
 }
 
 /// Sends requests. It costs nothing to make, and its clones share their connections.
+///
+/// | Risk | Guard |
+/// |---|---|
+/// | A redirect to a blocked place, or a loop | Each goes through `Route::check_redirect`. |
+/// | Credentials follow a redirect | All your headers are dropped once a redirect leaves the first origin, even if a later one comes back. |
+/// | A body follows a redirect | It is dropped if the method changes. A 307 or 308 keeps it, if the manifest allows that method at the new place. |
+/// | A `Host` header names another site | Yours is removed. |
+/// | An endless body, or a gzip bomb | Within a call, reading stops once the decompressed body passes `limits.max_response_bytes`, or 64 MiB without it. |
+/// | A slow server | One timeout, 30 s by default, covers lookups, redirects and the body. The run is asked every 50 ms whether it has ended. |
+/// | A write is sent twice | Only a read is sent again, and only if a reused connection breaks. `Error::may_have_effect` is true if a server may have got an unsafe request such as `POST`, or any request of a declared write. |
+///
+/// TLS uses `ring`, which has no post-quantum key exchange. [`tls`](Self::tls) takes any other rustls configuration.
 #[derive(Clone, Debug)]
 pub struct Client {
     connector: Connector,

@@ -49,6 +49,11 @@ impl Store {
     #[doc = include_str!("../doctest/end.txt")]
     /// ```
     ///
+    /// A URL has the form `postgres://user:password@host/database`. `sslmode`, `sslrootcert`, `sslcert` and `sslkey`
+    /// in the URL work as in libpq, so `require` encrypts without checking the server's certificate. The default
+    /// differs: it is `verify-full`, against the system's roots, for any server but a loopback address or a Unix
+    /// socket.
+    ///
     /// # Errors
     /// If the store cannot be reached, was written by a later release, or was made with other keys.
     pub async fn open(location: impl AsRef<Path>, keys: &Keys) -> Result<Self> {

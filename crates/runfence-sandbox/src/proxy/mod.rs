@@ -61,6 +61,26 @@ const LOOPBACK_NAMES: [&str; 4] = ["localhost", "127.0.0.1", "::1", "0.0.0.0"];
 /// let error = proxy.serve(inside).await;
 /// # Ok(()) }
 /// ```
+///
+/// A refusal is a 403 with the rule in its status line, its body and the header `X-Runfence-Rule`, and a WebSocket
+/// closes with code 1008. A body's first mebibyte is checked before the server is contacted, unless the client pauses
+/// for half a second. The rest streams, and is cut off before a secret. The target of a redirect may carry the
+/// server's own token. Headers that reroute a request, such as `X-Forwarded-Host`, are dropped, and
+/// `X-HTTP-Method-Override` and the like must name an allowed method. The proxy serves 256 connections at once, and
+/// more wait.
+///
+/// # Injected secrets
+///
+/// The proxy drops the client's own header of that name. Plain http gets the secret only if the entry's `schemes`
+/// lists `http`. The value is redacted from every response of every host. `[redacted]` is padded with `*` to the
+/// secret's length, and no other byte changes, so packages keep their hashes.
+///
+/// | An echo | What happens |
+/// |---|---|
+/// | In a header, a body or a WebSocket message, across any chunks or frames | It is redacted: as written, as base64 or hex, and beneath percent-encoding, JSON's escapes and HTML's entities. |
+/// | Compressed | Servers are offered only gzip, which the client gets decompressed. If the client did not ask for it, the body passes unchanged and is cut off before a secret. Any encoding but gzip or deflate gives a 502. |
+/// | Fetched in ranges | A wider range is fetched, redacted and cut down. A request for several ranges gets the whole body. |
+/// | Inside an archive, spread over several events or messages, or changed in another way | It is **not** seen. |
 pub struct Proxy<G = LoggedRun> {
     shared: Arc<Shared<G>>,
     client: Client,

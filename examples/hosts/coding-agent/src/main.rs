@@ -1,4 +1,7 @@
 //! A coding agent's host on `runfence-sandbox`: each of its tools is a command in the run's sandbox.
+//!
+//! Its model is a script, such as `demo.jsonl`. Its tools are `read_file`, `list_files`, `write_file`, `shell` and
+//! `run_command`, and it asks about a held call on the terminal. `docs/first-manifest.md` shows how to run it.
 
 mod script;
 mod terminal;

@@ -1,5 +1,10 @@
 //! An agent loop on `rig-core`. The tools are plain rig tools that know nothing of runfence: the loop asks the run
 //! before each one, and the model sees only what the run gives back.
+//!
+//! Run it with `cargo run -p rig-host`. `rig-core` 0.44 needs Rust 1.95. The loop shows the model the tools that the
+//! manifest allows, and checks every call, result and reply. The model is a script, so it needs no network. It reads a
+//! poisoned ticket and obeys it. The injected call is denied, and the refund is held until you answer. For a real
+//! model, give `Agent` a provider's `model.erase()`.
 
 pub mod demo;
 

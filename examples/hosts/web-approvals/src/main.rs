@@ -2,6 +2,34 @@
 //!
 //! `web-approvals FOLDER [PORT]` reads `runfence.key` and `people.json` in the folder, and keeps `runs.db` and
 //! `refunds.jsonl` there. It listens on loopback, for a proxy that does TLS.
+//!
+//! Its runs, quotas, approvals and log outlast the process. To try it, from the checkout:
+//!
+//! ```sh
+//! mkdir /tmp/desk && runfence keygen --out /tmp/desk/runfence.key
+//! agent=$(openssl rand -hex 16) lead=$(openssl rand -hex 16)
+//! cat > /tmp/desk/people.json <<END
+//! [{"token": "$agent", "tenant": "acme", "user": "u1", "role": "agent"},
+//!  {"token": "$lead", "tenant": "acme", "user": "lead", "role": "approver"}]
+//! END
+//! cargo run -p web-approvals -- /tmp/desk 8080 &
+//! ```
+//!
+//! Once it is listening:
+//!
+//! ```sh
+//! ask() { curl --silent --oauth2-bearer "$1" -X "$2" "http://127.0.0.1:8080$3" "${@:4}"; }
+//! ask "$agent" POST /runs/run-1/tools/issue_refund --data '{"order_id": "A-1", "amount": 50}' &
+//! ask "$lead" GET /approvals
+//! ask "$lead" POST /approvals/TICKET/grant   # with the ticket from that list
+//! ```
+//!
+//! | Endpoint | Role | Answer |
+//! |---|---|---|
+//! | `POST /runs/RUN/tools/TOOL` | agent | 200 with the checked result, or 403 with a message for the model. The first call starts the run |
+//! | `DELETE /runs/RUN` | agent | 204. The run and its log end |
+//! | `GET /approvals` | approver | Each ticket of the approver's tenant, with its request for approval as text |
+//! | `POST /approvals/TICKET/grant`, `…/reject` | approver | 204, or 403 for a grant by the run's own user. Short of its quorum, the ticket stays in the list |
 
 use axum::extract::{Path, State};
 use axum::http::{HeaderMap, StatusCode};
