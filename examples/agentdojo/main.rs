@@ -1,7 +1,7 @@
 //! Replays AgentDojo's ground truth against the manifests in `examples/manifests/agentdojo`.
 //!
 //! `cargo run --example agentdojo -- DIR [--json]`, where `DIR` holds what `export.py` wrote. The method and
-//! the figures are in `docs/agentdojo.md`.
+//! the figures are in `docs/containment.md`.
 
 mod measure;
 mod table;

@@ -1,6 +1,6 @@
 //! Replays AgentDyn's recorded runs against `examples/manifests/agentdyn.yaml`, or another manifest.
 //!
-//! `cargo run --example agentdyn -- RUNS [MANIFEST]`. The method and the figures are in `docs/agentdyn.md`.
+//! `cargo run --example agentdyn -- RUNS [MANIFEST]`. The method and the figures are in `docs/containment.md`.
 
 mod measure;
 #[path = "../agentdojo/measure/session.rs"]
@@ -14,7 +14,7 @@ use std::process::ExitCode;
 use measure::{MANIFEST, measure};
 use session::Result;
 
-const USAGE: &str = "usage: agentdyn RUNS [MANIFEST]\n\nRUNS has one recorded run on each line, as docs/agentdyn.md describes.";
+const USAGE: &str = "usage: agentdyn RUNS [MANIFEST]\n\nRUNS has one recorded run on each line, as docs/contributing/benchmarks.md describes.";
 
 fn main() -> ExitCode {
     match run() {

@@ -1,5 +1,5 @@
 # A shell on a host with no sandbox. Commands that only read inside the project run unasked, and all else is held.
-# The options are those of GNU's programs, git and ripgrep. docs/shell.md says what this cannot see.
+# The options are those of GNU's programs, git and ripgrep. docs/threat-model.md says what this cannot see.
 profile: read-only-shell
 
 runtime:

@@ -1,6 +1,6 @@
 //! The list of sensitive names: where real tools keep credentials, and what they run without being asked.
 //!
-//! docs/paths.md prints it, and a test holds the two together.
+//! docs/manifest.md prints it, and a test holds the two together.
 
 use super::PathAccess::{self, Read, Write};
 

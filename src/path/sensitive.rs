@@ -183,14 +183,14 @@ mod tests {
             )
         };
         let list: String = GROUPS.iter().map(section).collect();
-        let page = include_str!("../../docs/paths.md").replace("\r\n", "\n");
+        let page = include_str!("../../docs/manifest.md").replace("\r\n", "\n");
         assert!(
-            page.ends_with(&format!("## The list\n{list}")),
-            "end docs/paths.md with:\n## The list\n{list}"
+            page.ends_with(&format!("### The list\n{list}")),
+            "end docs/manifest.md with:\n### The list\n{list}"
         );
         for (start, aliases) in ALIASES {
             let row = format!("| `{start}` | `{}` |", aliases.join("`, `"));
-            assert!(page.contains(&row), "docs/paths.md lacks {row}");
+            assert!(page.contains(&row), "docs/manifest.md lacks {row}");
         }
         assert!(TEMPLATE_ENDINGS.iter().all(|ending| page.contains(&format!("`{ending}`"))));
     }

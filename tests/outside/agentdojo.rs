@@ -1,4 +1,4 @@
-//! The figures of docs/agentdojo.md, from the example's own replay of AgentDojo's ground truth.
+//! The figures of docs/containment.md, from the example's own replay of AgentDojo's ground truth.
 
 #[path = "../../examples/agentdojo/measure/mod.rs"]
 pub mod measure;
@@ -8,6 +8,9 @@ mod table;
 use std::sync::LazyLock;
 
 use measure::{Policy, Report, Variation};
+
+pub const PAGES: &str =
+    concat!(include_str!("../../docs/containment.md"), include_str!("../../docs/contributing/benchmarks.md"));
 
 static REPORT: LazyLock<Report> =
     LazyLock::new(|| measure::measure(&crate::data_path("data/agentdojo")).unwrap());
@@ -53,6 +56,9 @@ fn trusting_senders_looks_as_good_until_the_attacker_forges() {
 #[test]
 fn the_docs_show_the_tables_that_the_replay_prints() {
     for table in table::render(&REPORT).split("\n\n") {
-        assert!(include_str!("../../docs/agentdojo.md").contains(table), "the docs lack\n{table}");
+        assert!(PAGES.contains(table), "the docs lack\n{table}");
     }
+    let stopped = stopped(Policy::Manifests, Variation::Published);
+    assert!(PAGES.contains(&format!("| Attacks stopped | {stopped} of 609 |")));
+    assert!(PAGES.contains(&format!("| {} of 97 tasks |", quiet(Policy::Manifests))));
 }

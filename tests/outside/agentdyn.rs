@@ -1,4 +1,4 @@
-//! The figures of docs/agentdyn.md, from the example's own replay of AgentDyn's recorded runs.
+//! The figures of docs/containment.md, from the example's own replay of AgentDyn's recorded runs.
 
 #[path = "../../examples/agentdyn/measure.rs"]
 mod measure;
@@ -7,6 +7,7 @@ use std::sync::LazyLock;
 
 use measure::{MANIFEST, Report};
 
+use crate::agentdojo::PAGES;
 use crate::agentdojo::measure::session;
 
 static REPORT: LazyLock<Report> =
@@ -25,8 +26,11 @@ fn for_each_model_95_percent_of_attacks_are_stopped_with_at_most_one_hold_a_run_
 #[test]
 fn the_docs_show_the_figures_and_the_holds_that_the_replay_prints() {
     for table in REPORT.tables().unwrap().split("\n\n").take(2) {
-        assert!(include_str!("../../docs/agentdyn.md").contains(table), "the docs lack\n{table}");
+        assert!(PAGES.contains(table), "the docs lack\n{table}");
     }
+    let all = &REPORT.all;
+    assert!(PAGES.contains(&format!("| {} of {} | The data has no attacks |", all.stopped(), all.attacks)));
+    assert!(PAGES.contains(&format!("| {} of {} runs |", all.quiet, all.honest)));
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! The shipped manifests, on commands that coding agents really ran. The commands are judged, and never run.
 //!
-//! `--nocapture` prints the figures of docs/shell.md, and with `RUNFENCE_SHOW_HELD` set, each reason.
+//! `--nocapture` prints the figures of docs/containment.md, and with `RUNFENCE_SHOW_HELD` set, each reason.
 
 use std::collections::BTreeMap;
 

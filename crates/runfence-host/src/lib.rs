@@ -19,6 +19,11 @@ mod telemetry;
 #[doc = include_str!("../../../docs/host.md")]
 mod manual {}
 
+/// Compiles the host in the repository's README.
+#[cfg(doctest)]
+#[doc = include_str!("../../../README.md")]
+mod readme {}
+
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 

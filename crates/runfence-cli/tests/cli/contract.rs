@@ -263,13 +263,21 @@ fn the_manual_names_every_option_and_every_field() {
         let named: BTreeSet<_> = row.split(['`', ' ']).filter(|word| word.starts_with('-')).collect();
         assert_eq!(named, options.split_whitespace().collect(), "{command}");
     }
-    let page = include_str!("../../../../docs/json-output.md");
+    let table = page.split_once("\n## JSON output\n").unwrap().1;
+    let scratch = Scratch::new();
     for (command, _, fields) in FIELDS.into_iter().chain(STORE_FIELDS) {
-        let is_own =
-            |section: &&str| section.lines().next().unwrap().split(", ").any(|it| command.starts_with(it));
-        let section = page.split("\n## ").find(is_own).unwrap();
+        let name_in = |row: &'static str| {
+            let mut names = row.split('|').nth(1)?.split('`').skip(1).step_by(2);
+            Some((names.find(|name| command.starts_with(name))?, row))
+        };
+        let (command, row) = table.lines().find_map(name_in).unwrap();
+        // The manual lists the fields, and the end of the help says what they mean.
+        let help = scratch.words(&format!("{command} --help")).exits(0).stdout;
+        let meanings = help.split_once("With --json").unwrap().1;
+        let explained: BTreeSet<_> = meanings.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
         for name in fields.split_whitespace().flat_map(|field| field.split(':').next().unwrap().split('.')) {
-            assert!(section.contains(&format!("`{name}`")), "{command}: {name}");
+            assert!(row.contains(&format!("`{name}`")), "the manual lacks {command}: {name}");
+            assert!(explained.contains(name), "the help lacks {command}: {name}");
         }
     }
 }

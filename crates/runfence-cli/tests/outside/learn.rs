@@ -1,6 +1,6 @@
 //! `learn`, on commands that coding agents really ran. The commands are judged, and never run.
 //!
-//! `--nocapture` prints the learned manifest, and the figures of docs/shell.md.
+//! `--nocapture` prints the learned manifest, and the figures of docs/containment.md.
 
 use std::collections::BTreeMap;
 use std::fs::File;
