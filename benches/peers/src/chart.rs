@@ -18,10 +18,10 @@ const GROUPS: [(&str, &[Bar]); 3] = [
     (
         "A tool call",
         &[
-            ("decide", "runfence decides", OURS),
             ("sealed", "runfence decides, completes and logs", OURS),
-            ("regorus", "regorus decides", OTHER),
-            ("cedar", "Cedar decides", OTHER),
+            ("decide", "runfence only decides", OURS),
+            ("regorus", "regorus only decides", OTHER),
+            ("cedar", "Cedar only decides", OTHER),
         ],
     ),
     ("A credential", &[("credential", "runfence", OURS), ("jwt", "jsonwebtoken", OTHER)]),

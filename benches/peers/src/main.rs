@@ -23,7 +23,7 @@ use crate::tokens::verifying;
 const USAGE: &str = "usage: runfence-peers [--json] [--quick] [--chart FILE]
        runfence-peers --repeat WORKLOAD STEPS
 
-  --json     end with one line of JSON that holds the six ratios
+  --json     end with one line of JSON that holds the ratios
   --quick    check agreement, and run each measurement once; the figures mean little
   --chart    write the median times to FILE as SVG
   --repeat   run one workload alone, in whole batches, for a profiler";
@@ -34,9 +34,10 @@ const TIME_FOR_THREADS: Duration = Duration::from_secs(6);
 /// A name, the steps in a batch, and how to set it up.
 type Recipe = (&'static str, usize, fn() -> Box<dyn measure::Workload>);
 
-const WORKLOADS: [Recipe; 13] = [
+const WORKLOADS: [Recipe; 14] = [
     ("decide", 64, || Box::new(Fence::new(0, AMPLE))),
     ("decide_large", 64, || Box::new(Fence::new(MANY_MORE, AMPLE))),
+    ("after_hold", 64, || Box::new(Fence::after_a_hold())),
     ("sealed", 64, || {
         let mut fence = Fence::new(0, AMPLE);
         Box::new(move || fence.whole_call())
@@ -89,10 +90,10 @@ fn compare(options: &Options<'_>) -> Result<(), String> {
     let timings = measure::interleave(&mut WORKLOADS.map(set_up), time(TIME_FOR_WORKLOADS));
     report::print_tables(&timings);
 
-    println!("\nAn idle run keeps {:.0} bytes (goal: under 2048).", runs::idle_bytes());
+    println!("\nAn idle run keeps {:.0} bytes.", runs::idle_bytes());
     let speedup = runs::two_threads(time(TIME_FOR_THREADS));
     println!(
-        "Two threads make {:.2} times the calls of one (goal: 1.8), and {:.2} with an enforcer each.",
+        "Two threads make {:.2} times the calls of one, and {:.2} with an enforcer each.",
         speedup.one_enforcer, speedup.two_enforcers
     );
 

@@ -10,14 +10,20 @@ use crate::host::{self, RUN, SECRET, now};
 use crate::measure::Workload;
 
 /// The further tools that make a thousand.
-pub const MANY_MORE: usize = 1000 - TOOLS.len();
+pub const MANY_MORE: usize = 1000 - TOOLS.len() - 1;
+
+/// A tool whose every call is held.
+const WRITE: &str = "issue_refund";
+
+/// A run registers the keys that its tools use, and then every call and result is searched for them.
+const API_KEY: &str = "k9Fh2LqP7sVx4Zb8Nc1Tw6Yd3Gj5Rm0A";
 
 const RESULT: &str = r#"{"status":"in_transit"}"#;
 
 pub fn enforcer(more_tools: usize, budget: u64) -> Enforcer {
     let listed = TOOLS.iter().map(|tool| (tool.name.to_owned(), tool.id_argument, tool.prefix.to_owned()));
     let more = (0..more_tools).map(|n| (format!("tool_{n}"), "id", format!("T{n}-")));
-    let (mut names, mut rules) = (Vec::new(), String::new());
+    let (mut names, mut rules) = (vec![WRITE.to_owned()], format!("    {WRITE}: {{access: write}}\n"));
     for (name, id, prefix) in listed.chain(more) {
         rules += &format!(
             "    {name}:
@@ -41,7 +47,17 @@ pub struct Fence {
 
 impl Fence {
     pub fn new(more_tools: usize, budget: u64) -> Self {
-        Self::of(host::start(&enforcer(more_tools, budget), RUN))
+        let run = host::start(&enforcer(more_tools, budget), RUN);
+        run.add_secret(API_KEY).unwrap();
+        Self::of(run)
+    }
+
+    /// A run in which a call to another tool waits for approval.
+    pub fn after_a_hold() -> Self {
+        let fence = Self::new(0, AMPLE);
+        let verdict = fence.run.check_tool(ToolCall::new(WRITE, r#"{"amount":50}"#), now());
+        assert!(matches!(verdict, Verdict::Hold(_)));
+        fence
     }
 
     pub fn of(run: Run) -> Self {
@@ -59,7 +75,7 @@ impl Fence {
     }
 }
 
-/// The part of a whole call that no tuning removes: one HMAC of each of its log lines.
+/// The HMACs of a whole call's log lines, and nothing else.
 pub fn log_macs() -> impl FnMut() {
     let mut fence = Fence::new(0, AMPLE);
     // The first call's lines come with the one for the run's start.
