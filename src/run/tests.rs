@@ -45,7 +45,7 @@ fn a_run_takes_no_call_once_its_repeats_and_rejections_reach_their_bound() {
     }
     drop(tree);
     let outcomes = [0, 1].map(|number| {
-        run.handle().shared.lock().state.requests.reject(key(number));
+        run.handle().shared.lock().state.requests.reject(&"other".parse().unwrap(), key(number));
         look(&run)
     });
     assert_eq!(outcomes, [None, Some(Rule::StateFull)]);

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 
 use super::invariants::is_counter_in_range;
@@ -10,7 +11,9 @@ use super::tool_terms::ToolTerms;
 use super::tracked::{Tracked, as_set};
 use crate::approval::{ApprovalRequest, KeptRequest};
 use crate::digest::{Digest, Fingerprint};
+use crate::ids::ToolName;
 use crate::manifest::policy::Policy;
+use crate::names::lower;
 use crate::text::Secrets;
 use crate::timestamp::Timestamp;
 
@@ -40,6 +43,10 @@ pub(crate) struct Requests {
     kept_bytes: usize,
     #[serde(default, skip_serializing_if = "RememberedApprovals::is_empty")]
     pub remembered: RememberedApprovals,
+    /// The lower-cased tools that all of the above are about, so that calls to other tools need no digests.
+    /// `None` if that is not known, as after a restore.
+    #[serde(skip)]
+    tools: Option<HashSet<String>>,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -131,6 +138,23 @@ impl Requests {
         self.calls.len().saturating_add(self.rejected.len()).saturating_add(self.remembered.len())
     }
 
+    /// Whether a request or a rejection could be about a call to `tool`.
+    #[inline]
+    pub fn may_concern(&self, tool: &ToolName) -> bool {
+        self.len() > 0
+            && self.tools.as_ref().is_none_or(|tools| tools.contains(lower(tool.as_str()).as_ref()))
+    }
+
+    /// Comes before a request or a rejection is added.
+    fn note_tool(&mut self, tool: &ToolName) {
+        if self.len() == 0 {
+            self.tools = Some(HashSet::default());
+        }
+        if let Some(tools) = &mut self.tools {
+            tools.insert(lower(tool.as_str()).into_owned());
+        }
+    }
+
     /// A number that was given twice would bring a spent approval back.
     pub(super) fn are_sound(&self) -> bool {
         is_counter_in_range(self.last_id)
@@ -162,7 +186,12 @@ impl Requests {
     }
 
     /// Numbers `request`, and makes it the latest for `call`.
-    pub fn open(&mut self, call: Fingerprint, mut request: Request, terms: Option<ToolTerms>) -> Request {
+    pub fn open(&mut self, call: Fingerprint, request: Request, terms: ToolTerms) -> Request {
+        self.note_tool(&terms.tool);
+        self.push(call, request, Some(terms))
+    }
+
+    fn push(&mut self, call: Fingerprint, mut request: Request, terms: Option<ToolTerms>) -> Request {
         self.last_id = self.last_id.saturating_add(1);
         request.id = self.last_id;
         self.drop_copy(call);
@@ -272,7 +301,7 @@ impl Requests {
             let request = Request::new(request.shown.clone(), request.manifest, given, expires);
             let terms = self.calls.get(&call).and_then(|history| history.terms.clone());
             self.void(call);
-            self.open(new, Request { is_unjudged_edit: true, ..request }, terms).id
+            self.push(new, Request { is_unjudged_edit: true, ..request }, terms).id
         };
         if let Some(history) = self.calls.get_mut(&old) {
             history.edits.push(Edit { mark, given, of, call: new, id });
@@ -327,7 +356,8 @@ impl Requests {
     }
 
     /// Whether the rejection is new.
-    pub fn reject(&mut self, tool_and_payload: Fingerprint) -> bool {
+    pub fn reject(&mut self, tool: &ToolName, tool_and_payload: Fingerprint) -> bool {
+        self.note_tool(tool);
         self.rejected.insert(tool_and_payload, ()).is_none()
     }
 

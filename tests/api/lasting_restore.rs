@@ -405,3 +405,28 @@ fn a_move_at_a_restore_dates_earlier_denials_at_the_restore() {
     assert_eq!(run.check_running(at(1059)).unwrap_err().rule(), Rule::TooManyDenials);
     run.check_running(at(1060)).unwrap();
 }
+
+#[test]
+fn a_rejection_binds_a_call_that_is_no_longer_held_whichever_tools_are_held_since() {
+    let yaml = "tools: {allow: [Pay, send], rules: {send: {access: write}, \
+                Pay: {facts: {risky: {type: boolean}}, when: [{facts: {risky: {equals: true}}, then: hold}]}}}";
+    let pay = |run: &Run, risky: bool| {
+        run.check_tool(ToolCall::new("Pay", "{}").facts(&serde_json::json!({"risky": risky})), at(0))
+    };
+    let (mut store, run) = started(yaml);
+    store.save(&run, at(0));
+    let before_the_request = moved(&store, yaml);
+    let request = pay(&run, true).held();
+    let rejection =
+        ApprovalService::new(&keys()).unwrap().reject(&request, &approver("lead"), at(0)).unwrap();
+    run.record_rejection(&rejection, at(0)).unwrap();
+    store.save(&run, at(0));
+
+    // This copy never made the request, and knows of another tool's.
+    before_the_request.check_tool(ToolCall::new("send", "{}"), at(0)).held();
+    before_the_request.record_rejection(&rejection, at(0)).unwrap();
+    for run in [moved(&store, yaml), before_the_request, run] {
+        run.check_tool(ToolCall::new("send", "{}"), at(0)).held();
+        assert_eq!(pay(&run, false).denied(), Rule::ApprovalRejected);
+    }
+}

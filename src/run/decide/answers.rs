@@ -92,7 +92,7 @@ pub(in crate::run) fn record_rejection(
     tree.check_attached().map_err(|finding| tree.explain(&finding))?;
     let index = asker(&tree, &answer, "rejection")?;
     let has_voided_edits = tree.state.requests.void_edits(answer.call.fingerprint(), answer.request);
-    if tree.state.requests.reject(call_fingerprint(&answer.call.tool, answer.call.payload))
+    if tree.state.requests.reject(&answer.call.tool, call_fingerprint(&answer.call.tool, answer.call.payload))
         || has_voided_edits
     {
         tree.state.requests.drop_copy(answer.call.fingerprint());

@@ -163,7 +163,7 @@ impl Decision<'_, '_> {
     #[inline]
     pub fn check_approval(&self, tree: &mut Tree) -> Result<Clearance, Box<Finding>> {
         if self.call.approvals.is_empty()
-            && tree.state.requests.len() == 0
+            && !tree.state.requests.may_concern(self.tool)
             && !self.rulings.iter().any(Ruling::is_held)
         {
             return Ok(Clearance::NotNeeded);
@@ -299,7 +299,7 @@ impl Decision<'_, '_> {
         state.for_lineage(self.handle.own.index, |_, run| run.holds = run.holds.saturating_add(1));
         let expires = state.now.saturating_add(self.shortest(|approvals| approvals.wait));
         let request = Request::new(Some(hold.causes.clone()), Some(call.manifest), state.now, expires);
-        Ok(state.requests.open(fingerprint, Request { follows_edit, ..request }, Some(self.terms())))
+        Ok(state.requests.open(fingerprint, Request { follows_edit, ..request }, self.terms()))
     }
 
     fn hold(
