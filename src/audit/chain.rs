@@ -104,7 +104,9 @@ impl Chain {
     /// Writes the members that every line starts with.
     pub(super) fn begin(&mut self, out: &mut String, time: &str, event: &str, key: &LogKey) {
         self.seq = self.seq.saturating_add(1);
-        out.extend(["{\"", member::RUN_ID.as_str(), "\":"]);
+        out.push_str("{\"");
+        out.push_str(member::RUN_ID.as_str());
+        out.push_str("\":");
         push_json_string(out, self.run.as_str());
         member::SEQ.push_to(out);
         out.push_str(itoa::Buffer::new().format(self.seq));

@@ -26,7 +26,7 @@ pub(crate) struct Entry<'a> {
 impl Entry<'_> {
     #[inline]
     fn push<F>(&mut self, name: Name<F>, field: Field, bytes: usize) -> &mut Self {
-        self.pending.push(Item::Member(name.as_str(), field), bytes);
+        self.pending.push(Item::Member(name.opening(), field), bytes);
         self
     }
 
@@ -52,7 +52,7 @@ impl Entry<'_> {
     }
 
     pub fn text(&mut self, name: Name<form::Text>, text: impl AsRef<str>) -> &mut Self {
-        self.pending.push_text(name.as_str(), |out| out.push_str(text.as_ref()));
+        self.pending.push_text(name.opening(), |out| out.push_str(text.as_ref()));
         self
     }
 
@@ -66,7 +66,7 @@ impl Entry<'_> {
 
     fn display(&mut self, name: Name<form::Text>, value: &dyn Display) {
         // Writing to a `String` cannot fail.
-        self.pending.push_text(name.as_str(), |out| _ = write!(out, "{value}"));
+        self.pending.push_text(name.opening(), |out| _ = write!(out, "{value}"));
     }
 
     /// Left out if it is empty.
@@ -158,7 +158,7 @@ impl Entry<'_> {
         match self.digests {
             Some(key) => self.push(name, Field::Digest(key.digest(text)), 0),
             None => {
-                self.pending.push_text(name.as_str(), |out| out.push_str(text));
+                self.pending.push_text(name.opening(), |out| out.push_str(text));
                 self
             }
         }

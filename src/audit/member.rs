@@ -9,24 +9,31 @@ use crate::json::{Decimal, JsonValue};
 use crate::timestamp::Timestamp;
 
 /// The name of a member whose value has the form `F`.
-pub(crate) struct Name<F>(&'static str, PhantomData<F>);
+pub(crate) struct Name<F> {
+    name: &'static str,
+    opening: &'static str,
+    form: PhantomData<F>,
+}
 
 impl<F> Name<F> {
     pub const fn as_str(&self) -> &'static str {
-        self.0
+        self.name
+    }
+
+    /// What comes before its value in a line that has a member already, such as `,"tool":`.
+    pub const fn opening(&self) -> &'static str {
+        self.opening
     }
 
     /// Starts this member in a line that has one already.
     #[inline]
     pub fn push_to(&self, line: &mut String) {
-        line.push_str(",\"");
-        line.push_str(self.0);
-        line.push_str("\":");
+        line.push_str(self.opening);
     }
 
     /// This member of `object`. One that has another type counts as absent.
     pub fn read<'a, T: Read<'a, F>>(&self, object: JsonValue<'a>) -> T {
-        T::read(object, self.0)
+        T::read(object, self.name)
     }
 }
 
@@ -48,7 +55,8 @@ pub(super) const DIGEST_SUFFIX: &str = "_digest";
 
 macro_rules! members {
     ($($form:ident { $($constant:ident = $name:literal,)* })*) => {
-        $($(pub(crate) const $constant: Name<form::$form> = Name($name, PhantomData);)*)*
+        $($(pub(crate) const $constant: Name<form::$form> =
+            Name { name: $name, opening: concat!(",\"", $name, "\":"), form: PhantomData };)*)*
     };
 }
 

@@ -19,9 +19,14 @@ const TEXT_BYTES_PER_STEP: usize = 128;
 const LINE_BYTES_PER_ITEM: usize = 88;
 
 pub(super) enum Item {
-    Begin { chain: usize, time: Timestamp, event: EventName },
+    Begin {
+        chain: usize,
+        time: Timestamp,
+        event: EventName,
+    },
     Call(CallId, ToolName),
     Trace(Arc<Trace>),
+    /// The member's [opening](member::Name::opening), and its value.
     Member(&'static str, Field),
 }
 
@@ -70,11 +75,11 @@ impl Pending {
 
     /// Adds a member whose text is all that `write` appends.
     #[inline]
-    pub fn push_text(&mut self, name: &'static str, write: impl FnOnce(&mut String)) {
+    pub fn push_text(&mut self, opening: &'static str, write: impl FnOnce(&mut String)) {
         self.texts.reserve(TEXT_BYTES_PER_STEP.saturating_sub(self.texts.len()));
         let start = self.texts.len();
         write(&mut self.texts);
-        self.push(Item::Member(name, Field::Text(start..self.texts.len())), 0);
+        self.push(Item::Member(opening, Field::Text(start..self.texts.len())), 0);
     }
 
     /// Redacts, formats and chains every event, and says how many lines that added to `out`.
@@ -141,19 +146,20 @@ impl Writer<'_> {
                 member::CALL_ID.push_to(self.out);
                 self.number(id.0);
                 member::TOOL.push_to(self.out);
-                self.word(&self.secrets.redact(tool.as_str()));
+                self.word(&self.secrets.redact_tool(tool));
             }
             Item::Trace(trace) => {
                 self.member(member::TRACE_ID, trace.id.as_deref());
                 self.member(member::PROVIDER_CALL_ID, trace.provider_call_id.as_deref());
             }
-            Item::Member(name, field) => {
-                self.out.push_str(",\"");
-                self.out.push_str(name);
+            Item::Member(opening, field) => {
                 if matches!(field, Field::Digest(_) | Field::DigestOf(_)) {
+                    self.out.push_str(opening.strip_suffix("\":").unwrap_or(opening));
                     self.out.push_str(member::DIGEST_SUFFIX);
+                    self.out.push_str("\":");
+                } else {
+                    self.out.push_str(opening);
                 }
-                self.out.push_str("\":");
                 self.field(field);
             }
         }

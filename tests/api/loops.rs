@@ -108,3 +108,12 @@ fn the_gate_before_the_model_closes_when_the_money_is_spent() {
     let child = run.delegate(NewChild::new("child".parse().unwrap(), manifest(TOOLS)), at(0)).unwrap();
     assert_eq!(gate(&child), Some(Rule::SpendBudgetExhausted));
 }
+
+#[test]
+fn calls_to_two_tools_with_the_same_arguments_are_no_loop() {
+    let run = start("tools: {allow: [a, b]}\nlimits: {max_identical_calls: 1}");
+    assert_eq!(
+        ["a", "b", "a", "a"].map(|tool| call(&run, tool, "{}")),
+        [None, None, None, Some(Rule::LoopDetected)]
+    );
+}

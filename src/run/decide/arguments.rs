@@ -68,7 +68,7 @@ impl Decision<'_, '_> {
             self.conceal_facts(facts, tree, findings);
         }
         let in_key = || tree.secrets.find(self.call.idempotency_key?);
-        let in_name = || tree.secrets.find(self.tool.as_str());
+        let in_name = || tree.secrets.find_in_tool(self.tool);
         if let Some(kind) = tree.secrets.find_in(self.args).or_else(in_name).or_else(in_key) {
             findings.add(Finding::new(Rule::SecretDetected, "", format!("the call contains {kind}")));
             findings.conceal();

@@ -70,9 +70,9 @@ pub(super) fn check_tool(handle: &Arc<Handle>, mut call: ToolCall<'_>, now: Time
     let traced = has_ids.then(|| handle.traced(call.trace_id, call.provider_call_id));
     let handle = traced.as_ref().unwrap_or(handle);
     let index = handle.own.index;
-    let tool = ToolName::new(call.tool).ok();
     let mut guard = handle.enter(now);
     let tree = &mut *guard;
+    let tool = tree.secrets.admit_tool(call.tool);
     tree.state.last_call = tree.state.last_call.saturating_add(1);
     let id = CallId(tree.state.last_call);
 

@@ -82,7 +82,7 @@ impl<'a> Scanner<'a> {
             rules.apply(text, &mut found);
         }
         // Registered secrets come after the exemptions, which never apply to them.
-        if let Some(spellings) = self.spellings {
+        if let Some(spellings) = self.spellings.filter(|spellings| text.len() >= spellings.shortest()) {
             spellings.scan(text, &mut found);
             if spellings.is_encoded_near_a_break(text) {
                 add_beneath(Syntax::Wrapping, text, &mut found, |joined| spellings.find_encoded(joined));
@@ -100,8 +100,8 @@ impl<'a> Scanner<'a> {
     }
 }
 
-/// Whether `text` is a name such as `lookup_order`, as most tools and members are, and each is scanned several times
-/// a call. It has no room for a URL, a header, an escape or base64, and its letters are not all hex.
+/// Whether `text` is a name such as `lookup_order`, as most members' names are.
+/// It has no room for a URL, a header, an escape or base64, and its letters are not all hex.
 fn is_plain_name(text: &[u8]) -> bool {
     text.len() < 36
         && text.iter().all(|byte| matches!(byte, b'a'..=b'z' | b'_'))

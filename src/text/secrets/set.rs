@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
+use foldhash::HashSet;
 use zeroize::Zeroizing;
 
 use super::found::{Hit, MARKER};
@@ -12,6 +13,7 @@ use super::scanner::Scanner;
 use super::spellings::{self, Spellings};
 use crate::digest::Digest;
 use crate::error::Error;
+use crate::ids::ToolName;
 use crate::json::{Json, JsonValue};
 
 /// Room for the largest private keys in PEM.
@@ -34,6 +36,9 @@ const PUBLIC_MEMBERS: [&str; 3] = ["auth_uri", "token_uri", "auth_provider_x509_
 /// How often a text is redacted before it is dropped whole. A marker can complete another secret.
 const MAX_ROUNDS: usize = 4;
 
+/// How many tools' names are remembered to hold no secret. Further ones are searched each time.
+const MAX_CLEAN_TOOLS: usize = 128;
+
 /// The secrets of one tree of runs: registered values, well-known formats and the manifests' own.
 ///
 /// Each is found beneath a few layers of percent-encoding, JSON's escapes, HTML's entities, base64 and hex, and
@@ -44,6 +49,9 @@ pub(crate) struct Secrets {
     pub(super) registered: Option<Arc<Registered>>,
     /// `None` while no manifest has a `secrets` section.
     pub(super) rules: Option<Arc<SecretRules>>,
+    /// Names in which nothing was found. A call's name is checked once and logged three times, and a run calls
+    /// the same few tools again and again. Whatever adds to the secrets must clear this.
+    clean_tools: HashSet<ToolName>,
 }
 
 pub(super) struct Registered {
@@ -88,12 +96,14 @@ impl Secrets {
         let added = Arc::new(Zeroizing::new(secret.to_owned()));
         let values = self.values().iter().cloned().chain([added]).collect();
         self.registered = Some(Arc::new(Registered { values, spellings: OnceLock::new() }));
+        self.clean_tools.clear();
         Ok(())
     }
 
     /// Takes on the formats and the exemptions of the root's manifest.
     pub(crate) fn set_rules(&mut self, root: &Arc<SecretRules>) {
         self.rules = (root.has_formats() || !root.exempt().is_empty()).then(|| root.clone());
+        self.clean_tools.clear();
     }
 
     /// Takes on the formats of a child's manifest. A child can only narrow, so its exemptions count for nothing.
@@ -101,6 +111,7 @@ impl Secrets {
     pub(crate) fn add_formats(&mut self, child: &SecretRules) -> bool {
         if child.has_formats() {
             Arc::make_mut(self.rules.get_or_insert_default()).add_formats_of(child);
+            self.clean_tools.clear();
         }
         child.has_formats()
     }
@@ -116,6 +127,29 @@ impl Secrets {
     /// The kind of a secret that `text` holds, such as "an AWS access key".
     pub(crate) fn find(&self, text: &str) -> Option<&'static str> {
         self.scanner().locate(text).kind()
+    }
+
+    /// `text` as a tool's name, if it is a valid one. A name that holds no secret is remembered, so that it is not
+    /// searched again.
+    pub(crate) fn admit_tool(&mut self, text: &str) -> Option<ToolName> {
+        if let Some(known) = self.clean_tools.get(text) {
+            return Some(known.clone());
+        }
+        let tool = ToolName::new(text).ok()?;
+        if self.clean_tools.len() < MAX_CLEAN_TOOLS && self.find(text).is_none() {
+            self.clean_tools.insert(tool.clone());
+        }
+        Some(tool)
+    }
+
+    /// As [`Self::find`], for a tool's name.
+    pub(crate) fn find_in_tool(&self, tool: &ToolName) -> Option<&'static str> {
+        if self.clean_tools.contains(tool) { None } else { self.find(tool.as_str()) }
+    }
+
+    /// As [`Self::redact`], for a tool's name.
+    pub(crate) fn redact_tool<'a>(&self, tool: &'a ToolName) -> Cow<'a, str> {
+        if self.clean_tools.contains(tool) { tool.as_str().into() } else { self.redact(tool.as_str()) }
     }
 
     /// As [`Self::find`], for what may not be UTF-8.

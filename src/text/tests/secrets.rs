@@ -9,7 +9,7 @@ use proptest::prelude::*;
 use super::{awkward_text, check, made_of, noise};
 use crate::digest::{Digest, hex};
 use crate::json::Json;
-use crate::text::Secrets;
+use crate::text::{SecretRules, Secrets};
 
 const HORSE: &str = "correct-horse-battery";
 
@@ -293,4 +293,25 @@ fn nothing_is_found_in_any_redacted_text() {
         prop_assert_eq!(secrets.find(&secrets.redact(&text)), None);
         Ok(())
     });
+}
+
+#[test]
+fn a_tool_name_that_was_clean_is_searched_again_once_more_secrets_are_known() {
+    let mut rules = SecretRules::default();
+    rules.add_format("acme_[0-9]{8}").unwrap();
+    let rules = std::sync::Arc::new(rules);
+    let additions: [&dyn Fn(&mut Secrets); 3] = [
+        &|secrets| secrets.register("acme_31415926").unwrap(),
+        &|secrets| secrets.set_rules(&rules),
+        &|secrets| _ = secrets.add_formats(&rules),
+    ];
+    for add in additions {
+        let mut secrets = Secrets::default();
+        let tool = secrets.admit_tool("get.acme_31415926").unwrap();
+        assert_eq!((secrets.find_in_tool(&tool), &*secrets.redact_tool(&tool)), (None, tool.as_str()));
+        add(&mut secrets);
+        assert_eq!(secrets.admit_tool(tool.as_str()).as_ref(), Some(&tool));
+        assert!(secrets.find_in_tool(&tool).is_some());
+        assert_eq!(secrets.redact_tool(&tool), "get.[redacted]");
+    }
 }
