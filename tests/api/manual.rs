@@ -83,8 +83,8 @@ fn every_yaml_sample_loads() {
 #[test]
 fn every_link_leads_to_a_file_and_to_its_heading() {
     let crates = ["cli", "host", "sandbox"].map(|name| pages_in(&format!("crates/runfence-{name}")));
-    let policies = ["CONTRIBUTING.md", "SECURITY.md"].map(|name| page(name.into()));
-    let all = [pages(), policies.to_vec(), crates.concat()].concat();
+    let others = ["CHANGELOG.md", "CONTRIBUTING.md", "SECURITY.md"].map(|name| page(name.into()));
+    let all = [pages(), others.to_vec(), crates.concat()].concat();
     let broken = all.iter().map(|(path, text)| (path, broken_links(path, text)));
     let broken: Vec<_> = broken.filter(|(_, links)| !links.is_empty()).collect();
     assert!(broken.is_empty(), "{broken:#?}");
