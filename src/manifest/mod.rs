@@ -222,8 +222,8 @@ impl Manifest {
     /// `rest` or `usage`. Patterns and reasons count as they are written.
     ///
     /// It is a hash of the normal form, which is compact, sorted JSON without the defaults. `Serialize` writes that
-    /// form, and it loads back to the same
-    /// digest. If the format cannot carry one of its numbers exactly, serializing fails.
+    /// form, and it loads back to the same digest. If the format cannot carry one of its numbers exactly, serializing
+    /// fails.
     pub fn digest(&self) -> Digest {
         self.policy().digest
     }

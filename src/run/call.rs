@@ -193,6 +193,9 @@ impl<'a> ToolCall<'a> {
     /// Says that the host cannot reach the tool now, as when its server is down. The call is logged, and denied as
     /// `policy_unavailable`. That spends no approval or quota, and does not count toward `limits.max_denials`.
     ///
+    /// This rule comes before those of the tool and its arguments, so such a call raises no alert. Use it only for a
+    /// tool that the model was offered.
+    ///
     /// ```
     #[doc = include_str!("../doctest/run.txt")]
     /// let verdict = run.check_tool(ToolCall::new("lookup", "{}").unreachable(), now);

@@ -182,7 +182,7 @@ impl Inbox {
         self.vote(id, Vote::Edit(args)).await
     }
 
-    /// Refuses the call for the rest of the run. It overrules approvals that the run has not used yet.
+    /// Refuses the call for the rest of the run. It overrules approvals and edits that the run has not used yet.
     ///
     /// ```
     #[doc = include_str!("doctest/setup.txt")]
@@ -193,7 +193,7 @@ impl Inbox {
     /// ```
     ///
     /// # Errors
-    /// As for [`show`](Self::show), and if the request has been edited or its call has been made.
+    /// As for [`show`](Self::show), and if the call has been made, as requested or as edited.
     pub async fn reject(&self, id: &str) -> Result<InboxItem> {
         self.vote(id, Vote::Reject).await
     }

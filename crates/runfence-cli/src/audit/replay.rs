@@ -29,8 +29,8 @@ How the log is replayed:
 
 These denials cannot be reproduced. They are carried over, and still count toward `max_denials`:
   - A request with a redacted secret.
-  - A kill, a pause, a revoked tool, a stale revocation list, a full buffer or state, or an
-    unconfirmed checkpoint.
+  - A kill, a pause, a revoked tool, a stale revocation list, a full buffer or state, an
+    unconfirmed checkpoint, or a tool that the host could not reach.
   - A forged approval, or one from another run's tree.
   - What a tool catalogue refused.
   - A request that is not logged in full, such as a URL with a password, or a name with 16 addresses

@@ -13,9 +13,9 @@ use crate::output::{Output, notice};
 const DETAILS: &str = "\
 Without --manifest, pass the manifest to `runfence test`. A secret becomes a stand-in, and a kill
 becomes a `kill` step. A denial that no step can cause, such as a forged approval, becomes an empty
-`read`, which counts as one denial. A move, and denials for a pause, a stale list or a full buffer,
-become comments. A settled cost becomes a `charge`, or a lower estimate. Credentials are not in a
-run's log, so there are no `present` steps.
+`read`, which counts as one denial. A move, and denials for a pause, a stale list, a full buffer or
+an unreachable tool, become comments. A settled cost becomes a `charge`, or a lower estimate.
+Credentials are not in a run's log, so there are no `present` steps.
 
 With --json, the fields are:
   - scenario: the scenario, as YAML text
