@@ -58,6 +58,7 @@ pub struct ToolCall<'a> {
     pub(super) idempotency_key: Option<&'a str>,
     pub(super) held_repeats: Option<HeldRepeats>,
     pub(super) approvals: &'a [Approval],
+    pub(super) is_unreachable: bool,
     pub(super) definition: Option<Digest>,
     pub(super) trace_id: Option<&'a str>,
     pub(super) provider_call_id: Option<&'a str>,
@@ -110,6 +111,7 @@ impl<'a> ToolCall<'a> {
             idempotency_key: None,
             held_repeats: None,
             approvals: &[],
+            is_unreachable: false,
             definition: None,
             trace_id: None,
             provider_call_id: None,
@@ -193,8 +195,7 @@ impl<'a> ToolCall<'a> {
     /// Says that the host cannot reach the tool now, as when its server is down. The call is logged, and denied as
     /// `policy_unavailable`. That spends no approval or quota, and does not count toward `limits.max_denials`.
     ///
-    /// This rule comes before those of the tool and its arguments, so such a call raises no alert. Use it only for a
-    /// tool that the model was offered.
+    /// The tool and its arguments are judged first, so a call that breaks a rule is still denied by that rule.
     ///
     /// ```
     #[doc = include_str!("../doctest/run.txt")]
@@ -203,7 +204,7 @@ impl<'a> ToolCall<'a> {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn unreachable(self) -> Self {
-        Self { unavailable: Some((Rule::PolicyUnavailable, "the host cannot reach the tool")), ..self }
+        Self { is_unreachable: true, ..self }
     }
 
     /// The model provider's id for the call. Each of the call's events carries it, up to its result. No decision

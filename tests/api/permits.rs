@@ -233,3 +233,12 @@ fn the_model_sees_plain_text_as_it_is_and_a_json_string_in_its_quotes() {
     });
     assert_eq!(seen, ["a", r#""a""#]);
 }
+
+#[test]
+fn an_outage_hides_no_fault_of_the_tool_or_its_arguments() {
+    let run = start("tools: {allow: [look]}");
+    run.add_secret("correct-horse").unwrap();
+    let rules = [("other", "{}"), ("look", r#"{"q":"correct-horse"}"#), ("look", "{}")]
+        .map(|(tool, args)| run.check_tool(ToolCall::new(tool, args).unreachable(), at(0)).denied());
+    assert_eq!(rules, [ToolNotAllowlisted, SecretDetected, PolicyUnavailable]);
+}

@@ -176,6 +176,10 @@ fn decide(
     let search = Search::default();
     decision.check_arguments(tree, &search, findings);
     findings.stop()?;
+    // An outage must neither hide the rules above from the log, nor use up a budget or an approval.
+    if call.is_unreachable {
+        return Err(Box::new(Finding::new(Rule::PolicyUnavailable, "", "the host cannot reach the tool")));
+    }
 
     // Repeats
     let repeat = decision.check_repeats(tree)?;
