@@ -58,6 +58,14 @@ impl Record {
         }
     }
 
+    /// The error says why it cannot be used.
+    fn read(json: serde_json::Value) -> std::result::Result<Self, String> {
+        if json["version"].as_u64().is_some_and(|version| version > RECORD_VERSION.into()) {
+            return Err("a later release made them".to_owned());
+        }
+        serde_json::from_value(json).map_err(|cause| format!("its {RECORD} is damaged: {cause}"))
+    }
+
     pub fn plan(&self) -> Result<SandboxPlan> {
         SandboxPlan::on_host(&self.manifest, self.home.as_deref(), self.project.as_deref())
             .map_err(|error| Error::Unusable(error.to_string()))
@@ -142,10 +150,12 @@ impl RunFolder {
                 has_unsaved_changes,
             };
             let Some(record) = record else { continue };
-            let Ok(record @ Record { version: RECORD_VERSION, .. }) = serde_json::from_value(record) else {
-                self.notes
-                    .push(format!("a dead run's files stay in {:?}: a later release made them", dead.path));
-                continue;
+            let record = match Record::read(record) {
+                Ok(record) => record,
+                Err(cause) => {
+                    self.notes.push(format!("a dead run's files stay in {:?}: {cause}", dead.path));
+                    continue;
+                }
             };
             for cgroup in &record.cgroups {
                 let _ = fs::remove_dir(cgroup);
@@ -249,6 +259,12 @@ mod tests {
         let record: Record = serde_json::from_value(golden()).unwrap();
         assert_eq!(record.plan().unwrap().working_directory(), record.views[0].inside);
         assert_eq!(serde_json::to_value(&record).unwrap(), golden());
+    }
+
+    #[test]
+    fn a_damaged_record_is_not_blamed_on_a_later_release() {
+        let cause = Record::read(json!({"version": 1})).unwrap_err();
+        assert_eq!(cause, "its run.json is damaged: missing field `manifest`");
     }
 
     #[test]
