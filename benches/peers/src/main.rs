@@ -34,7 +34,7 @@ const TIME_FOR_THREADS: Duration = Duration::from_secs(6);
 /// A name, the steps in a batch, and how to set it up.
 type Recipe = (&'static str, usize, fn() -> Box<dyn measure::Workload>);
 
-const WORKLOADS: [Recipe; 14] = [
+const WORKLOADS: [Recipe; 15] = [
     ("decide", 64, || Box::new(Fence::new(0, AMPLE))),
     ("decide_large", 64, || Box::new(Fence::new(MANY_MORE, AMPLE))),
     ("after_hold", 64, || Box::new(Fence::after_a_hold())),
@@ -47,7 +47,8 @@ const WORKLOADS: [Recipe; 14] = [
     ("regorus", 64, || Box::new(deciding(Rego::new(BY_PREFIX, AMPLE)))),
     ("regorus_regex", 16, || Box::new(deciding(Rego::new(BY_REGEX, AMPLE)))),
     ("credential", 64, || Box::new(verifying::<tokens::fence::Fence>())),
-    ("jwt", 64, || Box::new(verifying::<tokens::jwt::Jwt>())),
+    ("jwt_aws_lc", 64, || Box::new(verifying::<tokens::jwt::OnAwsLc>())),
+    ("jwt_rust_crypto", 64, || Box::new(verifying::<tokens::jwt::OnRustCrypto>())),
     ("biscuit", 4, || Box::new(verifying::<tokens::biscuit::Biscuits>())),
     ("approval", 16, || Box::new(approvals::Redeeming::new())),
     ("approved_call", 16, || Box::new(approvals::ApprovedCall::new())),

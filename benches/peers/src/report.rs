@@ -16,7 +16,11 @@ const RATIOS: [Ratio; 8] = [
     ("approval_over_floor", "approval", "approval_floor"),
 ];
 
+/// The time of the workload `name`. For `jwt`, it is that of the faster backend.
 pub fn median_ns(timings: &[Timing], name: &str) -> f64 {
+    if name == "jwt" {
+        return median_ns(timings, "jwt_aws_lc").min(median_ns(timings, "jwt_rust_crypto"));
+    }
     timings.iter().find(|timing| timing.name == name).expect("a ratio names its workloads").median_ns
 }
 

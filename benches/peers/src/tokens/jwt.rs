@@ -1,10 +1,27 @@
-//! jsonwebtoken: HS256, with six claims read into a struct.
+//! jsonwebtoken: HS256, with six claims read into a struct, on each of its backends.
 
+use std::cell::Cell;
+
+use jsonwebtoken::crypto::{CryptoProvider, KeyUtils, aws_lc, rust_crypto};
 use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation};
 use serde::{Deserialize, Serialize};
 
 use super::{Executor, GOOD, Grant, TTL_SECONDS};
 use crate::host::NOW_SECONDS;
+
+thread_local! {
+    static BACKEND: Cell<&'static CryptoProvider> = const { Cell::new(&rust_crypto::DEFAULT_PROVIDER) };
+}
+
+/// A process can install only one backend. This one passes each use on to [`BACKEND`].
+static SWITCH: CryptoProvider = CryptoProvider {
+    signer_factory: |algorithm, key| (BACKEND.get().signer_factory)(algorithm, key),
+    verifier_factory: |algorithm, key| (BACKEND.get().verifier_factory)(algorithm, key),
+    key_utils: KeyUtils::new_unimplemented(),
+};
+
+pub type OnAwsLc = Jwt<true>;
+pub type OnRustCrypto = Jwt<false>;
 
 #[derive(Serialize, Deserialize)]
 struct Claims {
@@ -16,15 +33,17 @@ struct Claims {
     exp: u64,
 }
 
-pub struct Jwt {
+pub struct Jwt<const AWS_LC: bool> {
     key: DecodingKey,
     validation: Validation,
 }
 
-impl Executor for Jwt {
+impl<const AWS_LC: bool> Executor for Jwt<AWS_LC> {
     type Token = String;
 
     fn new() -> Self {
+        // It fails only once it has been installed.
+        let _ = SWITCH.install_default();
         // Its own check of `exp` reads the system's clock, which runfence is spared.
         let mut validation = Validation::new(Algorithm::HS256);
         validation.validate_exp = false;
@@ -43,6 +62,7 @@ impl Executor for Jwt {
     }
 
     fn accepts(&self, token: &String) -> bool {
+        BACKEND.set(if AWS_LC { &aws_lc::DEFAULT_PROVIDER } else { &rust_crypto::DEFAULT_PROVIDER });
         jsonwebtoken::decode::<Claims>(token, &self.key, &self.validation).is_ok_and(|token| {
             let Claims { tenant, sub, run, tool, exp, .. } = &token.claims;
             [tenant, sub, run, tool] == [GOOD.tenant, GOOD.user, GOOD.run, GOOD.tool] && NOW_SECONDS < *exp

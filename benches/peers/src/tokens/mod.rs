@@ -66,7 +66,8 @@ fn check<E: Executor>(name: &str) {
 /// Panics unless every library gives every case its expected answer. Returns the number of cases.
 pub fn check_agreement() -> usize {
     check::<fence::Fence>("runfence");
-    check::<jwt::Jwt>("jsonwebtoken");
+    check::<jwt::OnAwsLc>("jsonwebtoken on aws-lc");
+    check::<jwt::OnRustCrypto>("jsonwebtoken on RustCrypto");
     check::<biscuit::Biscuits>("Biscuit");
     CASES.len() + 1
 }
