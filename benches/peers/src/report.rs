@@ -28,13 +28,13 @@ fn value((_, over, under): Ratio, timings: &[Timing]) -> f64 {
     median_ns(timings, over) / median_ns(timings, under)
 }
 
-/// Prints Markdown, as docs/performance.md has it.
+/// Prints Markdown.
 pub fn print_tables(timings: &[Timing]) {
-    println!("\n| {:<16} | Median, ns | 99th percentile, ns | Allocations |", "Workload");
-    println!("|{:-<18}|{:->11}:|{:->20}:|{:->12}:|", "", "", "", "");
+    println!("\n| {:<17} | Median, ns | 99th percentile, ns | Allocations |", "Workload");
+    println!("|{:-<19}|{:->11}:|{:->20}:|{:->12}:|", "", "", "", "");
     for Timing { name, median_ns, p99_ns, allocations } in timings {
         println!(
-            "| {:<16} | {median_ns:>10.0} | {p99_ns:>19.0} | {allocations:>11.1} |",
+            "| {:<17} | {median_ns:>10.0} | {p99_ns:>19.0} | {allocations:>11.1} |",
             format!("`{name}`")
         );
     }
