@@ -265,12 +265,6 @@ impl KeptRequest {
     }
 }
 
-impl PartialEq for KeptRequest {
-    fn eq(&self, other: &Self) -> bool {
-        self.0.token() == other.0.token()
-    }
-}
-
 impl Serialize for KeptRequest {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.serialize_str(self.0.token())

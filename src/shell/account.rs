@@ -1,7 +1,7 @@
 //! Walks a script's syntax tree, and lists all that it may do and in which directories.
 
+use std::mem;
 use std::rc::Rc;
-use std::{fmt, mem};
 
 use super::builtins::{self, Action};
 use super::expand::Expander;
@@ -97,12 +97,6 @@ impl Command {
                 .map_or(Input::Unknown, |text| Input::Text(text.into())),
             _ => Input::Unknown,
         }
-    }
-}
-
-impl fmt::Display for Command {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&quote(&self.words))
     }
 }
 

@@ -1,8 +1,6 @@
 //! Whether a command is the one that a rule means to catch, however its words are arranged.
 
-use std::fmt;
-
-use super::word::{base_name, quote};
+use super::word::base_name;
 use super::{Directories, Word};
 
 /// Git's global options that take the next word. No other does.
@@ -133,12 +131,6 @@ impl Invocation {
                 Match::Yes { rest: later.filter(|(_, is_taken)| !is_taken).map(|(word, _)| word).collect() }
             }
         }
-    }
-}
-
-impl fmt::Display for Invocation {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&quote(&self.words))
     }
 }
 
