@@ -1,3 +1,9 @@
+mod builtins;
+mod catching;
+mod grammar;
+mod words;
+mod wrappers;
+
 use super::limits::{MAX_BYTES, MAX_DEPTH, MAX_WORDS, ScriptError};
 use super::*;
 
@@ -31,6 +37,15 @@ fn assert_accounts(cases: &[(&str, &str)]) {
     let wrong: Vec<_> = cases.iter().map(|(script, right)| (script, account(script), right)).collect();
     let wrong: Vec<_> = wrong.iter().filter(|(_, found, right)| found != *right).collect();
     assert!(wrong.is_empty(), "{wrong:#?}");
+}
+
+/// `right` is the reason for each script's first doubt.
+#[track_caller]
+fn assert_doubt(right: Option<Reason>, scripts: &[&str]) {
+    let first = |script| read(script).map(|script| script.doubts.first().map(|doubt| doubt.reason));
+    let wrong: Vec<_> =
+        scripts.iter().map(|script| (script, first(script))).filter(|one| one.1 != Ok(right)).collect();
+    assert!(wrong.is_empty(), "not {right:?}: {wrong:#?}");
 }
 
 #[test]
