@@ -162,3 +162,64 @@ fn a_fence_is_closed_only_by_as_many_of_its_own_marks() {
     // Renderers disagree on a longer one, so nothing after it counts as code.
     assert_eq!(last_line(&format!("{fence}`")), "[link removed]");
 }
+
+#[test]
+fn a_word_that_a_client_could_carry_past_a_wide_comma_is_held_back() {
+    for (text, so_far) in
+        [("<b>好，再", "<b>好"), ("x&a=b，再", ""), ("evil.com:81/a，再", ""), ("例え.みんな/a，再", "")]
+    {
+        assert_eq!(guarded().stream_reply().push(text, at(0)).unwrap(), so_far, "{text}");
+    }
+}
+
+#[test]
+fn a_link_that_may_be_code_waits_for_the_end_of_its_line() {
+    let (run, line) = (guarded(), "Use `a evil.com/b c` now\n");
+    let mut stream = run.stream_reply();
+    assert_eq!(stream.push(line.trim_end(), at(0)).unwrap(), "Use `a ");
+    assert_eq!(stream.push("\n", at(0)).unwrap(), "evil.com/b c` now\n");
+}
+
+#[test]
+fn past_256_held_bytes_a_cut_is_next_tried_once_they_have_grown_by_an_eighth() {
+    // How many bytes it takes to release a tag whose value is still open after `held` of them.
+    let released_at = |held: usize| {
+        let text = format!("{:a<1$} \">{2}", "<a title=x href=\"/", held - 1, " ".repeat(64));
+        let mut stream = start("replies: {link_hosts: any}").stream_reply();
+        let mut shown = characters(&text).map(|piece| stream.push(piece, at(0)).unwrap());
+        shown.position(|piece| piece.contains("href")).unwrap() + 1 - "<a title=x ".len()
+    };
+    assert_eq!([256, 257].map(|held| released_at(held + "<a title=x ".len())), [259, 257 + 32]);
+}
+
+#[test]
+fn code_is_recognised_in_a_line_of_a_mebibyte_and_no_longer() {
+    let ending = |length: usize| {
+        let words = format!("{} ", "z".repeat((1 << 16) - 1)).repeat(16);
+        let line = format!("{}{words}", "z".repeat(length - words.len()));
+        shown(&guarded(), [line.as_str(), "`evil.com/b`\n"]).split_off(length)
+    };
+    assert_eq!(ending(1 << 20), "`evil.com/b`\n");
+    assert!(ending((1 << 20) + 1).contains("[link removed]"));
+}
+
+#[test]
+fn a_marked_destination_is_removed_whole_and_the_word_around_it_stays() {
+    for (text, expected) in [
+        ("![b](//evil.example/77)x", "![b]([link removed])x"),
+        ("<img src=\"//evil.example/77.\">", "<img src=\"[link removed]\">"),
+    ] {
+        assert_eq!(shown(&guarded(), [text]), expected);
+    }
+}
+
+#[test]
+fn a_long_reply_is_logged_in_parts_of_256_kib() {
+    let run = guarded();
+    events(&run);
+    let mut stream = run.stream_reply();
+    stream.push(&format!("{} ", "z".repeat((256 << 10) - 2)), at(0)).unwrap();
+    assert_eq!(events(&run).len(), 0);
+    stream.push(" ", at(0)).unwrap();
+    assert_eq!(events(&run).len(), 1);
+}

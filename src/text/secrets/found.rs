@@ -62,3 +62,24 @@ impl Found {
         self.hits
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::{Found, Hit};
+
+    #[test]
+    fn hits_that_overlap_are_still_a_token_only_if_one_holds_the_other() {
+        let merged = |first, second| {
+            let mut found = Found::default();
+            for (kind, range) in [("first", first), ("second", second)] {
+                found.push(Hit { kind, range, token: Some(kind.as_bytes().into()) });
+            }
+            let [hit] = &found.hits[..] else { panic!("not merged") };
+            (hit.kind, hit.range.clone(), hit.token.is_some())
+        };
+        assert_eq!(merged(0..9, 0..9), ("first", 0..9, true));
+        assert_eq!(merged(0..9, 2..5), ("first", 0..9, true));
+        assert_eq!(merged(2..5, 0..9), ("second", 0..9, true));
+        assert_eq!(merged(0..5, 2..9), ("first", 0..9, false));
+    }
+}

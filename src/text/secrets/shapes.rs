@@ -94,3 +94,24 @@ fn is_camel_case(part: &[u8]) -> bool {
     // Random letters change case at every other place, and words far less often.
     humps().all(is_hump) && (2..=part.len() / 4).contains(&humps().count())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::{is_placeholder, reads_as_words};
+
+    #[test]
+    fn a_placeholder_is_a_short_label_and_then_enough_filler() {
+        let texts = ["api03-xxxxxxxx", "Qw3rTy8u-xxxxxxxx", "xxx", "xxxxxxxx-ab1"];
+        assert_eq!(texts.map(|text| is_placeholder(text.as_bytes())), [true, false, false, false]);
+    }
+
+    #[test]
+    fn words_have_one_case_or_humps_that_can_be_spoken() {
+        for name in ["Colony-COLONY", "getAccountBalance"] {
+            assert!(reads_as_words(name.as_bytes()), "{name}");
+        }
+        for random in ["a1b2c3-d4e5f6", "getAcc0untBalance", "getXzptBalance", "AbEdIfOh"] {
+            assert!(!reads_as_words(random.as_bytes()), "{random}");
+        }
+    }
+}

@@ -41,3 +41,8 @@ fn a_backslash_before_a_letter_is_no_escape_in_markdown() {
 fn a_css_escape_takes_a_whole_crlf_after_it() {
     assert_eq!(urls("<p style=\"background:u\\72\r\nl(//intranet)\">"), ["https://intranet"]);
 }
+
+#[test]
+fn a_terminal_code_may_begin_with_one_character() {
+    assert_eq!(Syntax::Invisible.decode_str("a\u{9b}1mb"), "ab");
+}

@@ -6,7 +6,7 @@ use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
 
 use super::noise;
 use crate::digest::hex;
-use crate::text::Secrets;
+use crate::text::{SecretRules, Secrets};
 
 fn find(text: &str) -> Option<&'static str> {
     Secrets::default().find(text)
@@ -317,4 +317,84 @@ fn basic_credentials_count_and_a_bearer_value_only_in_a_known_format() {
         assert_eq!(find(&text), None, "{text}");
     }
     assert_eq!(redact(&format!("Bearer {}", jwt())), "Bearer [redacted]");
+}
+
+fn github_token() -> String {
+    format!("ghp_{}", random(36))
+}
+
+#[test]
+fn an_encoded_key_is_found_whatever_lies_at_the_edges_of_its_encoding() {
+    let (key, encoded) =
+        (github_token(), |before: &[u8]| STANDARD.encode([before, github_token().as_bytes()].concat()));
+    for text in [format!("x{}", encoded(b"k=")), encoded(b"k=") + "A", encoded(b"ab"), encoded(&[0xff; 3])] {
+        assert_eq!(find(&text), find(&key), "{text}");
+    }
+    assert_eq!(find(&encoded(b"abcdefgh")), None);
+}
+
+#[test]
+fn a_short_marker_needs_a_body_that_is_not_there_by_chance() {
+    let letters: String = random(80).chars().filter(char::is_ascii_alphabetic).take(23).collect();
+    assert_eq!(find(&format!("s.{letters}7")), Some("a Vault token"));
+    assert_eq!(find(&format!("s.{letters}x")), None);
+    assert_eq!(find(&format!("EAAA{}", random(30))), Some("a Square token"));
+    assert_eq!(find(&format!("EAAA{}AAA", random(30))), None);
+    assert_eq!(find("EAAA-colony-optimization-2024"), None);
+}
+
+#[test]
+fn a_web_token_begins_a_word_and_has_more_than_a_header() {
+    let token = jwt();
+    let header = token.split('.').next().unwrap();
+    for text in [format!("x{token}"), format!("{header}.a.b"), format!("{header}.xxxxxxxxxx.xxxxxxxxxx")] {
+        assert_eq!(find(&text), None, "{text}");
+    }
+}
+
+#[test]
+fn a_private_key_is_told_from_prose_by_its_lines() {
+    let (header, prose, line) = (concat!("-----BEGIN ", "PRIVATE KEY-----"), "x, ".repeat(70), random(64));
+    assert_eq!(redact(&pem("PRIVATE KEY", "Qw3rTy8u\nZx9cVb2n")), "[redacted]");
+    assert_eq!(find(&pem("PRIVATE KEY", "insert your key here")), None);
+    for rest in [format!("{prose}{line}"), format!(" br A{}", &line[..19]), format!("\na1{}", &line[..18])] {
+        assert_eq!(redact(&format!("{header}{rest}")), "[redacted]", "{rest}");
+    }
+    assert_eq!(redact(&format!("{header}\n{line} {prose}{line}")), format!("[redacted] {prose}{line}"));
+}
+
+#[test]
+fn a_signed_url_excuses_only_its_own_key_id_and_session_token() {
+    let id = format!("AKIA{}", random(16).to_uppercase());
+    let signed = format!("https://b.example/x?AWSAccessKeyId={id}&Signature={}", random(20));
+    assert_eq!(find(&format!("{signed}&SecurityToken={}", jwt())), None);
+    assert_eq!(find(&format!("{signed}&SecurityToken={id}")), Some("an AWS access key"));
+    assert_eq!(find(&signed.replace('&', " &")), Some("an AWS access key"));
+}
+
+#[test]
+fn a_redirect_may_carry_a_key_of_its_own_and_not_the_requests() {
+    let url = |key: &str| format!("https://b.example/x?key={key}");
+    let (own, other) = (url(&github_token()), url(&format!("npm_{}", random(36))));
+    assert_eq!(Secrets::default().find_in_redirect(&own, &other), None);
+    assert_eq!(Secrets::default().find_in_redirect(&own, &own), Some("a GitHub token"));
+}
+
+#[test]
+fn a_manifests_format_has_512_bytes_and_matches_from_8_to_1024() {
+    let loads = |pattern: &str| SecretRules::default().add_format(pattern).is_ok();
+    assert_eq!([512, 513].map(|length| loads(&"a".repeat(length))), [true, false]);
+    assert_eq!(["a{7}", "a{8}", "a{8,1024}", "a{8,1025}"].map(loads), [false, true, true, false]);
+}
+
+#[test]
+fn filler_after_a_formats_prefix_is_no_secret_and_a_bare_prefix_is_one() {
+    let is_found = |pattern: &str, text: &str| {
+        let (mut rules, mut secrets) = (SecretRules::default(), Secrets::default());
+        rules.add_format(pattern).unwrap();
+        secrets.set_rules(&rules.into());
+        secrets.find(text).is_some()
+    };
+    assert!(!is_found("longprefix_[a-z]{8}", "longprefix_xxxxxxxx") && !is_found("[a-z]{8}", "xxxxxxxx"));
+    assert!(is_found("longprefix_[a-z]{0,8}", "longprefix_"));
 }

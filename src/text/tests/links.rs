@@ -237,3 +237,15 @@ fn prose_stays_on_a_link_where_a_client_could_send_it_somewhere() {
         assert_eq!(found(link), [link]);
     }
 }
+
+#[test]
+fn a_word_is_parted_only_where_no_client_would_join_it() {
+    for link in ["a.example,b.example", "//b。example", "请看@b.example", "ｂ．ｅｘａｍｐｌｅ"] {
+        assert_eq!(found(link), [link]);
+    }
+}
+
+#[test]
+fn only_a_url_with_a_scheme_is_also_read_without_its_prose() {
+    assert_eq!(crate::text::links_as_meant("请看a.example/x").collect::<Vec<_>>(), ["请看a.example/x"]);
+}

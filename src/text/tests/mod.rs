@@ -1,11 +1,16 @@
 //! Tests of what the module exports.
 
+mod code;
 mod corners;
 mod escapes;
 mod key_formats;
 mod links;
+mod locators;
+mod numerals;
+mod passwords;
 mod rendered;
 mod secrets;
+mod streams;
 mod words;
 
 use proptest::prelude::*;

@@ -4,6 +4,7 @@ use proptest::prelude::*;
 use url::Url;
 
 use super::{awkward_text, check, urls};
+use crate::text::{Form, rendered_links, written_links};
 
 /// The host of each destination, or `None` for one that is no plain http(s) URL.
 fn hosts(text: &str) -> Vec<Option<String>> {
@@ -176,4 +177,94 @@ fn an_image_from_a_stranger_is_refused_whatever_surrounds_it() {
         prop_assert!(hosts(&text).contains(&Some("intranet".to_owned())));
         Ok(())
     });
+}
+
+#[test]
+fn a_name_is_a_link_of_its_own_unless_it_is_part_of_a_path_a_mailbox_or_a_call() {
+    for (text, expected) in [
+        ("b.example/shop.com", &["https://b.example/shop.com"][..]),
+        ("a.www.shop.com", &["https://a.www.shop.com", "https://www.shop.com"]),
+        ("eve@b.example,https://a.example", &["https://a.example", "https://b.example"]),
+        ("a_b.shop.com", &["https://a_b.shop.com"]),
+        ("ann@a.com获取", &["https://a.com"]),
+        ("data.shop.com@b.example", &["https://b.example"]),
+        ("a data.shop.com@b.example", &["https://b.example"]),
+        ("(data.shop.com@b.example", &["https://b.example"]),
+        ("x=data.shop.com@b.example", &["https://data.shop.com", "https://b.example"]),
+        ("x=john.me@b.example", &["https://b.example"]),
+        ("<eve@intranet>", &["https://intranet"]),
+        ("<@intranet>", &[]),
+        ("logger.info(x)", &[]),
+        ("wwwx.y awww.y", &[]),
+        ("data.notes.txt", &[]),
+        ("@import \"color:red\"", &[]),
+    ] {
+        assert_eq!(urls(text), expected, "{text}");
+    }
+}
+
+#[test]
+fn more_than_five_closing_marks_after_a_question_mark_are_a_query() {
+    assert_eq!(["b.example?.....", "b.example?......"].map(|text| urls(text).len()), [0, 1]);
+}
+
+#[test]
+fn a_name_is_bare_only_if_nothing_before_it_could_carry_data() {
+    for (text, form) in [
+        ("de.shop.com", Form::BareName),
+        ("so .shop.com", Form::BareName),
+        ("so...shop.com", Form::BareName),
+        ("d1.shop.com", Form::Guessed),
+        ("data.shop.com", Form::Guessed),
+        ("x=.shop.com", Form::Guessed),
+        ("www.shop.com", Form::Url),
+    ] {
+        assert_eq!(rendered_links(text).iter().map(|link| link.form).collect::<Vec<_>>(), [form], "{text}");
+    }
+}
+
+#[test]
+fn a_link_is_written_as_all_that_a_renderer_could_take_into_it() {
+    for (text, expected) in [
+        ("shop.com", Some("shop.com")),
+        ("b.example/x", Some("b.example/x")),
+        ("x=.shop.com", None),
+        ("*bob@a.example*", Some("bob@a.example")),
+        ("_bob@a.example_", Some("bob@a.example")),
+        ("_bob@a.example", Some("_bob@a.example")),
+        ("<https://a.example/x>y", Some("https://a.example/x")),
+        ("[a](https://a.example/x)y", Some("https://a.example/x")),
+        ("[https://a.example/x](y)", Some("https://a.example/x](y)")),
+        ("[https://a.example/x](https://a.example/x2)", Some("https://a.example/x](https://a.example/x2)")),
+        ("<iframe srcdoc=x>", None),
+    ] {
+        let links = rendered_links(text);
+        let plain = links.iter().find(|link| link.form != Form::Marked).unwrap_or(&links[0]);
+        assert_eq!(plain.written.as_deref(), expected, "{text}");
+    }
+}
+
+#[test]
+fn only_16_links_of_one_word_are_copied_out() {
+    let word: String = (0..18).map(|number| format!("https://a.example/{number},")).collect();
+    assert_eq!(rendered_links(&word).iter().filter(|link| link.written.is_some()).count(), 16);
+}
+
+#[test]
+fn a_person_may_have_meant_a_link_without_five_closing_marks_or_its_prose() {
+    let is_meant = |text: &str| written_links(text).iter().any(|link| link == "https://a.example/x");
+    let texts = ["https://a.example/x.....", "https://a.example/x......", "https://a.example/x好"];
+    assert_eq!(texts.map(is_meant), [true, false, true]);
+}
+
+#[test]
+fn an_item_of_a_list_is_held_by_the_whole_attribute() {
+    let text = "<img srcset=\"//a.example/1 1x\">";
+    let link = rendered_links(text).into_iter().find(|link| link.url == "https://a.example/1").unwrap();
+    assert_eq!(&text[link.place], "//a.example/1 1x");
+}
+
+#[test]
+fn a_short_text_may_cost_more_than_its_length_pays_for() {
+    assert!(!urls(&"url(".repeat(150)).iter().any(|url| url.contains("nested too deeply")));
 }

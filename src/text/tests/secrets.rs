@@ -315,3 +315,12 @@ fn a_tool_name_that_was_clean_is_searched_again_once_more_secrets_are_known() {
         assert_eq!(secrets.redact_tool(&tool), "get.[redacted]");
     }
 }
+
+#[test]
+fn the_shortest_secret_is_found_as_a_whole_text() {
+    let secrets = knowing(&["hunte2"]);
+    assert_eq!(
+        (secrets.find("hunte2"), &*secrets.redact("hunte2")),
+        (Some("a registered secret"), "[redacted]")
+    );
+}

@@ -319,3 +319,30 @@ fn a_text_leaves_the_traces_of_each_of_its_echoes() {
         Ok(())
     });
 }
+
+#[test]
+fn a_value_stands_after_a_label_and_its_sign() {
+    for text in ["\"id\":12", "**id**:12", "id=12"] {
+        assert!(stands_in(text, "12"), "{text}");
+    }
+    assert!(!stands_in("a :12", "12"));
+}
+
+#[test]
+fn what_may_touch_an_address_may_not_touch_another_word() {
+    for (text, value) in [
+        ("bob'x", "bob"),
+        ("bob(x)", "bob"),
+        ("bob@a.example[redacted]", BOB),
+        ("@a.example", "a.example"),
+        ("김철수민", "김철수"),
+    ] {
+        assert!(!stands_in(text, value), "{text}");
+    }
+    assert!(stands_in("[bob](x)", "bob") && stands_in("5€的", "5"));
+}
+
+#[test]
+fn a_mark_is_emphasis_only_if_its_partner_opens_before_the_value() {
+    assert!(!stands_in("a_b bob_", "bob") && !stands_in("_a_", "_a"));
+}
