@@ -75,4 +75,14 @@ mod tests {
         let outputs = [0xe220_a839_7b1d_cdaf_u64, 0x6e78_9e6a_a1b9_65f4, 0x06c4_5d18_8009_454f];
         assert_eq!(super::bits(0), outputs.map(|it| ((it >> 3) as usize & 0x1f_ffff, 1 << (it & 7))));
     }
+
+    #[test]
+    fn a_filter_holds_only_its_own_keys_also_once_it_has_been_stored() {
+        let mut filter = super::Bloom::default();
+        filter.insert(1);
+        let stored: super::Bloom = serde_json::from_str(&serde_json::to_string(&filter).unwrap()).unwrap();
+        assert!(stored.may_hold(1) && !stored.may_hold(2));
+        assert_eq!(format!("{stored:?}"), "Bloom { .. }");
+        assert!(serde_json::from_str::<super::Bloom>(r#""AAAA""#).is_err());
+    }
 }

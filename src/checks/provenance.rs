@@ -720,3 +720,6 @@ fn links_of(prose: &str, kept: Links, args: &Json) -> String {
     }
     out
 }
+
+#[cfg(test)]
+mod tests;

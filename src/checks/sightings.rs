@@ -172,3 +172,48 @@ impl Sightings {
         *self = Self::from(std::mem::take(&mut self.results));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::{MAX_TEXT_BYTES, OVERHEAD, Secrets, Seen, Sightings, ToolName, word_hash};
+
+    fn record(seen: &mut Sightings, text: &str) -> bool {
+        seen.record(&ToolName::new("look").unwrap(), [text].into_iter())
+    }
+
+    #[test]
+    fn results_fill_256_kib_and_then_the_oldest_go() {
+        let (mut seen, half) = (Sightings::default(), "a".repeat(MAX_TEXT_BYTES / 2 - OVERHEAD - 1));
+        let kept = [&half, &half, "b"].map(|text| record(&mut seen, text).then(|| seen.texts().count()));
+        assert_eq!(kept, [Some(1), Some(2), Some(2)]);
+        let longest = "a".repeat(MAX_TEXT_BYTES - OVERHEAD - 1);
+        assert!(record(&mut seen, &longest) && !record(&mut seen, &format!("{longest}a")));
+    }
+
+    #[test]
+    fn a_delta_drops_the_results_that_its_writer_dropped() {
+        let (mut writer, mut reader) = (Sightings::default(), Sightings::default());
+        for text in ["ann", &"b".repeat(MAX_TEXT_BYTES - OVERHEAD - 1)] {
+            record(&mut writer, text);
+            reader.apply(writer.latest().unwrap());
+        }
+        assert_eq!(reader.first_with("ann"), None);
+    }
+
+    #[test]
+    fn an_address_is_hashed_before_any_plain_word() {
+        let letter = |number: u8| char::from(b'a' + number);
+        let words: String =
+            (0..20).flat_map(|a| (0..20).flat_map(move |b| [letter(a), letter(b), ' '])).collect();
+        assert!(Seen::Text(words + "bob@a.example").hashes().contains(&word_hash("bob@a.example")));
+    }
+
+    #[test]
+    fn a_secret_is_taken_out_of_the_texts() {
+        let (mut seen, mut secrets) = (Sightings::default(), Secrets::default());
+        record(&mut seen, "is correct-horse");
+        secrets.register("correct-horse").unwrap();
+        seen.redact(&secrets);
+        assert_eq!(seen.texts().collect::<Vec<_>>(), ["is [redacted]\0"]);
+    }
+}

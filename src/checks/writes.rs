@@ -133,3 +133,36 @@ fn unpack<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeMap<u32, u3
     };
     bytes.chunks(8).map(read).collect::<Option<_>>().ok_or_else(|| de::Error::custom("a trace is cut short"))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::{MAX_TRACES, OldWrites, Shape, Trace, key};
+
+    #[test]
+    fn a_value_may_be_held_only_by_a_text_that_began_before_the_end() {
+        let mut writes = OldWrites::default();
+        writes.fold(["ann\n", "bob\n"].into_iter());
+        assert_eq!([4, 5].map(|end| writes.may_hold("bob", end)), [false, true]);
+        assert!(!OldWrites::default().may_hold("!", 9) && !writes.may_hold("!", 0));
+    }
+
+    #[test]
+    fn the_commonest_shape_moves_to_the_filter_once_the_traces_pass_their_bound() {
+        let counts = |writes: &OldWrites| writes.shapes.values().map(Shape::len).sum::<usize>();
+        let mut writes = OldWrites::default();
+        for hash in 1..MAX_TRACES as u32 {
+            assert!(
+                writes.insert(Trace { shape: 0, hash }, 0) && !writes.insert(Trace { shape: 0, hash }, 0)
+            );
+        }
+        writes.fold(["a"].into_iter());
+        assert_eq!(counts(&writes), MAX_TRACES);
+        writes.fold(["b", "c", "d"].into_iter());
+        assert_eq!(counts(&writes), 4);
+    }
+
+    #[test]
+    fn a_traces_key_is_the_one_that_snapshots_hold() {
+        assert_eq!(key(Trace { shape: 3, hash: 5 }), 0x3_0000_0005);
+    }
+}

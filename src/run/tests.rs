@@ -122,3 +122,74 @@ fn a_run_keeps_nothing_for_a_move_that_only_sets_variables() {
     }
     assert_eq!(run.handle().root().moves(), 0);
 }
+
+fn start_under(yaml: &str) -> Run {
+    let manifest = Manifest::from_yaml(&format!("profile: p\n{yaml}")).unwrap();
+    let enforcer = Enforcer::new(manifest, &Keys::new("k1", &[7; 32]).unwrap()).unwrap();
+    let subject = Subject::new("acme".parse().unwrap(), "u1".parse().unwrap());
+    enforcer.start(NewRun::new("run_1".parse().unwrap(), subject, [1; 16]), Timestamp::default()).unwrap()
+}
+
+#[test]
+fn a_request_of_release_0_1_lifts_only_what_it_must_have_shown() {
+    let lifts = |rule: &str, maxima: &[u32]| {
+        let quotas: Vec<_> =
+            maxima.iter().map(|max| format!("{{tools: [t], max: {max}, then: hold}}")).collect();
+        let rules = format!("{{t: {{{rule}}}, look: {{output: {{labels: [seen]}}}}}}");
+        let run = start_under(&format!(
+            "tools: {{allow: [t, look], rules: {rules}}}\nquotas: [{}]",
+            quotas.join(",")
+        ));
+        let (call, now) = (|| ToolCall::new("t", r#"{"a":1}"#), Timestamp::default());
+        assert_eq!(look(&run), None);
+        let Verdict::Hold(request) = run.check_tool(call(), now) else { panic!("not held: {rule}") };
+        run.handle().shared.lock().state.requests.forget_causes();
+        let service = crate::ApprovalService::new(&Keys::new("k1", &[7; 32]).unwrap()).unwrap();
+        let approval =
+            service.grant(&request, &crate::Approver::for_all_tenants("lead".parse().unwrap()), now);
+        matches!(run.check_tool(call().approvals(&[approval.unwrap()]), now), Verdict::Allow(_))
+    };
+    let (on_label, on_argument) =
+        ("when: [{labels: [seen], then: hold}]", "when: [{args: {a: {min: 1}}, then: hold}]");
+    assert!(lifts("access: write", &[]) && lifts(&format!("access: write, {on_argument}"), &[]));
+    assert!(lifts("", &[0]) && lifts(on_label, &[]));
+    assert!(!lifts("access: write", &[0]) && !lifts("", &[0, 9]));
+    assert!(!lifts(&format!("access: write, {on_label}"), &[]));
+}
+
+#[test]
+fn a_write_that_release_0_1_stored_with_its_nulls_is_still_a_repeat_unless_it_failed() {
+    let (args, tool) = (r#"{"a":null}"#, crate::ToolName::new("save").unwrap());
+    let outcome = |failed| {
+        let run = start_under("tools: {allow: [save], rules: {save: {access: constrained_write}}}");
+        let payload = crate::Json::parse(args).unwrap().digest();
+        let call = crate::Digest::of_fields("call", &[tool.as_str().as_bytes(), &payload.0]).short();
+        let mut tree = run.handle().shared.lock();
+        let fields: [&[u8]; 3] = [&tree.state.runs.root().instance.0, &call.0, &[0; 8]];
+        let key = crate::Digest::of_fields("idempotency", &fields).short().to_string();
+        let mut repeat = Repeat::new(call);
+        repeat.failed = failed;
+        tree.state.repeats.insert(Repeat::key(&key), repeat);
+        drop(tree);
+        matches!(run.check_tool(ToolCall::new("save", args), Timestamp::default()), Verdict::Allow(_))
+    };
+    assert_eq!([false, true].map(outcome), [false, true]);
+}
+
+#[test]
+fn a_stored_reservation_or_model_spend_that_no_run_could_have_made_is_a_flaw() {
+    let damages: [fn(&mut crate::state::State); 4] = [
+        |state| state.last_call = 0,
+        |state| state.reservations.values_mut().for_each(|reserved| reserved.estimate = (-1).into()),
+        |state| state.runs[crate::state::RunIndex::ROOT].model_spend.run = (-1).into(),
+        |state| state.runs[crate::state::RunIndex::ROOT].model_spend.turn = (-1).into(),
+    ];
+    for damage in damages {
+        let run = start_under("");
+        let _open = run.reserve_spend(&1.into(), Timestamp::default()).unwrap();
+        let state = &mut run.handle().shared.lock().state;
+        assert_eq!(state.flaw(), None);
+        damage(state);
+        assert!(state.flaw().is_some());
+    }
+}

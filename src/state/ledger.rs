@@ -479,3 +479,71 @@ impl Ledger {
         self.take(&place)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A reading from a clock that is far ahead.
+    const FAR: u64 = 1_000_000;
+
+    fn at(seconds: u64) -> Timestamp {
+        Timestamp::from_unix_millis(seconds * 1000)
+    }
+
+    fn charge(ledger: &mut Ledger, run: u8, seconds: u64) {
+        let tool = ToolName::new("look").unwrap();
+        ledger.charge(LedgerEntry::new(at(seconds), Fingerprint([run; 16]), CallId(1), tool, Sums::new()));
+    }
+
+    fn with_a_call_far_ahead() -> Ledger {
+        let mut ledger = Ledger::new(Fingerprint([0; 16]));
+        ledger.keep_for(Duration::from_secs(60));
+        charge(&mut ledger, 0, FAR);
+        ledger
+    }
+
+    fn dates(ledger: &Ledger) -> Vec<(Timestamp, Option<Timestamp>)> {
+        ledger.entries.values().map(|entry| (entry.time, entry.own_time)).collect()
+    }
+
+    #[test]
+    fn a_borrowed_date_is_given_back_at_a_second_reading_and_not_lent_again() {
+        let mut ledger = with_a_call_far_ahead();
+        charge(&mut ledger, 1, 10);
+        ledger.advance_to(at(10));
+        assert_eq!(dates(&ledger), [(at(FAR), None), (at(FAR), Some(at(10)))]);
+        ledger.advance_to(at(20));
+        charge(&mut ledger, 2, 20);
+        assert_eq!(dates(&ledger), [(at(10), None), (at(20), None), (at(FAR), None)]);
+    }
+
+    #[test]
+    fn outvoting_a_date_changes_the_ledger_once_and_ends_when_that_date_has_passed() {
+        let mut ledger = with_a_call_far_ahead();
+        ledger.advance_to(at(10));
+        let changes = [20, 30].map(|seconds| {
+            ledger.dirty = false;
+            ledger.advance_to(at(seconds));
+            ledger.dirty
+        });
+        assert_eq!((changes, ledger.outvoted), ([true, false], Some(at(FAR))));
+        ledger.advance_to(at(FAR + 1));
+        assert_eq!(ledger.outvoted, None);
+    }
+
+    #[test]
+    fn a_call_that_borrowed_a_date_can_be_refunded() {
+        let mut ledger = with_a_call_far_ahead();
+        charge(&mut ledger, 1, 10);
+        ledger.refund(Fingerprint([1; 16]), CallId(1), at(10));
+        assert_eq!(dates(&ledger), [(at(FAR), None)]);
+    }
+
+    #[test]
+    fn the_ledger_that_is_left_after_handing_over_keeps_the_window() {
+        let mut ledger = with_a_call_far_ahead();
+        ledger.hand_over();
+        assert_eq!(ledger.longest_window(), Duration::from_secs(60));
+    }
+}

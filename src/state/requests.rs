@@ -365,3 +365,86 @@ impl Requests {
         self.rejected.contains_key(&tool_and_payload)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::super::remembered::Withdrawal;
+    use super::*;
+
+    impl Requests {
+        /// Leaves the requests as release 0.1 stored them.
+        pub fn forget_causes(&mut self) {
+            for call in self.calls_where(|_| true) {
+                self.calls.get_mut(&call).unwrap().latest.shown = None;
+            }
+        }
+    }
+
+    fn call(number: usize) -> Fingerprint {
+        Fingerprint((number as u128).to_le_bytes())
+    }
+
+    fn at(millis: u64) -> Timestamp {
+        Timestamp::from_unix_millis(millis)
+    }
+
+    fn with_requests(count: usize) -> Requests {
+        let mut requests = Requests::default();
+        (0..count).for_each(|_| _ = requests.push(call(0), Request::new(None, None, at(0), at(9)), None));
+        requests
+    }
+
+    #[test]
+    fn a_request_is_pending_until_the_instant_of_its_expiry() {
+        assert_eq!([8, 9].map(|now| with_requests(1).pending(call(0), at(now)).is_some()), [true, false]);
+    }
+
+    #[test]
+    fn the_last_16_replaced_requests_are_kept_unless_they_were_spent() {
+        let mut requests = with_requests(18);
+        assert_eq!([1, 2].map(|id| requests.get(call(0), id).is_some()), [false, true]);
+        requests.spend(call(0));
+        requests.push(call(0), Request::new(None, None, at(0), at(9)), None);
+        assert!(requests.get(call(0), 18).is_none());
+    }
+
+    #[test]
+    fn there_is_room_for_a_copy_until_the_copies_reach_their_bound() {
+        let has_room = |kept_bytes| Requests { kept_bytes, ..Requests::default() }.make_room(at(0));
+        assert_eq!([MAX_KEPT_BYTES - 1, MAX_KEPT_BYTES].map(has_room), [true, false]);
+    }
+
+    #[test]
+    fn an_edit_yields_to_a_later_one_for_another_payload_and_a_call_takes_256() {
+        let mut requests = with_requests(1);
+        let mut edit = |new, given| requests.edit((call(0), 1), call(new), call(new), at(given));
+        assert_eq!([edit(1, 5), edit(2, 4), edit(1, 4)], [Ok(()), Err(RequestStatus::Void), Ok(())]);
+        assert_eq!((2..300).filter(|new| edit(*new, 5).is_ok()).count(), MAX_EDITS - 2);
+    }
+
+    #[test]
+    fn an_edit_that_changes_nothing_opens_no_request_to_void() {
+        let mut requests = with_requests(1);
+        requests.edit((call(0), 1), call(0), call(0), at(0)).unwrap();
+        assert!(!requests.void_edits(call(0), 1));
+    }
+
+    #[test]
+    fn a_move_leaves_a_spent_request_spent() {
+        let mut requests = with_requests(1);
+        requests.spend(call(0));
+        requests.move_to(crate::Manifest::from_yaml("profile: p").unwrap().policy());
+        assert_eq!(requests.status(call(0), 1), RequestStatus::Spent);
+    }
+
+    #[test]
+    fn a_withdrawal_outweighs_only_a_vote_that_came_before_it_on_an_earlier_request() {
+        let mut remembered = RememberedApprovals::default();
+        remembered.withdraw(call(0), Withdrawal { time: at(5), last_request: 1 });
+        let votes = [(1, 5), (2, 5), (1, 6)];
+        assert_eq!(
+            votes.map(|(id, given)| remembered.was_withdrawn_since(call(0), id, at(given))),
+            [true, false, false]
+        );
+    }
+}

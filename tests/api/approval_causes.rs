@@ -127,3 +127,11 @@ fn null_equals_absent_for_repeats_and_not_for_approvals() {
     // In a list, null is an item like any other.
     let _request = ask(r#"{"to":{"id":[{"n":1},null]}}"#, &[]).held();
 }
+
+#[test]
+fn an_argument_that_only_a_quota_names_is_no_cause_to_hold() {
+    let run = crate::support::start(
+        "tools: {allow: [t], rules: {t: {approval: {unless: {a: {}}}}}}\nquotas: [{tools: [t], sum: n, max: 9}]",
+    );
+    assert_eq!(crate::support::call(&run, "t", r#"{"a":1,"n":1}"#), None);
+}

@@ -165,3 +165,80 @@ fn rejecting_the_old_payload_when_it_is_asked_for_again_leaves_the_edit() {
         assert_eq!(logged, 1 + usize::from(rejects_both));
     }
 }
+
+/// Whether the last decision says that its approvals were only overtaken.
+fn was_outdated(run: &Run) -> bool {
+    let events = events(run);
+    matches!(events.last().unwrap().kind(), EventKind::PolicyDecision(decision) if decision.outdated)
+}
+
+#[test]
+fn an_approval_is_outdated_only_for_its_own_call_or_one_that_an_edit_made_of_it() {
+    let run =
+        start(&PAY.replace("[pay]", "[pay, tip]").replace("rules: {", "rules: {tip: {access: write}, "));
+    let request = pay(&run, 300, &[]).held();
+    let (granted, edited) = ([grant(&request, "lead", at(0))], [edit(&request, 150, 0)]);
+    let is_outdated = |amount, approvals: &[Approval]| {
+        pay(&run, amount, approvals).denied();
+        was_outdated(&run)
+    };
+    assert!(!is_outdated(7, &granted));
+    run.check_tool(ToolCall::new("tip", r#"{"amount":300}"#).approvals(&granted), at(0)).denied();
+    assert!(!was_outdated(&run));
+
+    assert!(is_outdated(300, &edited) && is_outdated(150, &granted));
+    assert_eq!(pay(&run, 150, &edited).complete(at(0)), None);
+    assert!(is_outdated(150, &edited));
+    run.check_tool(ToolCall::new("tip", r#"{"amount":150}"#).approvals(&edited), at(0)).denied();
+    assert!(!was_outdated(&run));
+}
+
+#[test]
+fn an_approval_for_other_facts_is_not_merely_outdated() {
+    let run = start("tools: {allow: [pay], rules: {pay: {access: write, facts: {total: {min: 0}}}}}");
+    let call = |total: u32| ToolCall::new("pay", "{}").facts(&json!({"total": total}));
+    let approvals = [grant(&run.check_tool(call(1), at(0)).held(), "lead", at(0))];
+    assert_eq!(run.check_tool(call(2).approvals(&approvals), at(0)).denied(), Rule::ApprovalMismatch);
+    assert!(!was_outdated(&run));
+}
+
+#[test]
+fn a_paused_run_takes_in_no_edit() {
+    let enforcer = crate::support::enforcer(PAY);
+    let run = enforcer.start(new_run("run_1"), at(0)).unwrap();
+    let approvals = [edit(&pay(&run, 300, &[]).held(), 150, 0)];
+    enforcer.revocations().pause(runfence::Pause::everything(), at(0));
+    assert_eq!(pay(&run, 150, &approvals).denied(), Rule::RunPaused);
+    assert!(events(&run).iter().all(|event| event.name() != "approval_edited"));
+}
+
+#[test]
+fn a_request_is_no_longer_pending_once_its_call_has_passed_without_it() {
+    let run = start(
+        "tools: {allow: [t]}\nquotas: [{tools: [t], max: 1, per: user, window_seconds: 10, then: hold}]",
+    );
+    let outcomes =
+        [0, 0, 20].map(|second| run.check_tool(ToolCall::new("t", "{}"), at(second)).complete(at(second)));
+    assert_eq!((outcomes, pending(&run, 20)), ([None, Some(Rule::QuotaExceeded), None], vec![]));
+}
+
+#[test]
+fn a_call_that_a_person_approved_is_not_logged_as_having_skipped_anything() {
+    let run = start(PAY);
+    let approvals = [grant(&pay(&run, 300, &[]).held(), "lead", at(0))];
+    let _permit = pay(&run, 300, &approvals).allowed();
+    assert!(events(&run).iter().all(|event| event.get("skipped").is_none()));
+}
+
+#[test]
+fn a_run_of_the_same_id_is_another_run_to_an_approval() {
+    let approvals = [grant(&pay(&start(PAY), 300, &[]).held(), "lead", at(0))];
+    let again =
+        runfence::NewRun::new("run_1".parse().unwrap(), crate::support::subject("acme", "u1"), [2; 16]);
+    let verdict = pay(&crate::support::enforcer(PAY).start(again, at(0)).unwrap(), 300, &approvals);
+    assert!(
+        matches!(&verdict, Verdict::Deny(denial) if denial.reason().detail().contains("another run")),
+        "{verdict:?}"
+    );
+    assert_eq!(approver("lead").tenant().map(|tenant| tenant.as_str()), Some("acme"));
+}

@@ -132,3 +132,27 @@ fn remember_names_arguments_of_one_tool() {
         assert!(error.to_string().contains(complaint), "{error}");
     }
 }
+
+#[test]
+fn a_remembered_approval_has_its_names_and_its_time_and_shows_no_value() {
+    let run = start(SEND);
+    remember(&run, r#"{"to":"private"}"#);
+    let [approval] = &run.remembered_approvals()[..] else { panic!("not remembered") };
+    assert_eq!((approval.names(), approval.granted_at()), (&["cc", "to"].map(String::from)[..], at(0)));
+    let shown = format!("{approval:?}");
+    assert!(shown.contains("send") && !shown.contains("private"), "{shown}");
+}
+
+#[test]
+fn a_request_that_pins_nothing_says_that_it_covers_any_arguments() {
+    let request = start(&SEND.replace("to, cc", "")).check_tool(ToolCall::new("send", "{}"), at(0)).held();
+    assert!(request.to_string().contains("every later call to send, whatever its arguments"), "{request}");
+}
+
+#[test]
+fn a_secret_that_is_registered_later_is_taken_out_of_a_remembered_approval() {
+    let run = start(SEND);
+    remember(&run, r#"{"to":"correct-horse"}"#);
+    run.add_secret("correct-horse").unwrap();
+    assert!(!String::from_utf8_lossy(&snapshot(&run)).contains("correct-horse"));
+}

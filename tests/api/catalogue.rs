@@ -325,3 +325,16 @@ fn a_late_outcome_can_come_with_the_nulls_that_its_call_lost() {
     assert!(report(r#"{"path": "b", "head": null}"#).is_err());
     assert_eq!(report(sent).unwrap().as_str(), "hello");
 }
+
+#[test]
+fn a_page_of_a_list_has_the_cursor_of_the_next() {
+    assert_eq!(catalogue(json!({"tools": [], "nextCursor": "2"})).next_cursor(), Some("2"));
+}
+
+#[test]
+fn a_logged_digest_does_not_outlast_a_pin() {
+    let (run, listed) = (start("tools: {allow: [t]}"), named(&["t"]));
+    let logged = Catalogue::for_replay("t", listed.get("t").unwrap().digest());
+    assert_eq!(refusal(&run, &logged, "t"), None);
+    assert!(refusal(&run, &logged.pinned_to(&listed), "t").is_some());
+}

@@ -274,3 +274,38 @@ fn a_custom_tool_takes_its_free_text_as_input() {
     assert!(denial(&run, &tools, r#"{"input": "SELECT 1"}"#).is_none());
     assert_eq!(denial(&run, &tools, "{}").unwrap().rule(), Rule::ArgumentMissing);
 }
+
+#[test]
+fn a_schema_may_have_128_patterns_and_a_pattern_32_look_arounds() {
+    let with_patterns = |count| {
+        let properties: Map<_, _> = (0..count).map(|n| (format!("p{n}"), json!({"pattern": "a"}))).collect();
+        rule(&json!({"properties": properties}), "{}")
+    };
+    assert_eq!([128, 129].map(with_patterns), [None, Some(Rule::ArgumentInvalid)]);
+    let looking =
+        |count| rule(&json!({"properties": {"a": {"pattern": "(?=a)".repeat(count)}}}), r#"{"a":"a"}"#);
+    assert_eq!([32, 33].map(looking), [None, Some(Rule::ArgumentInvalid)]);
+}
+
+#[test]
+fn a_parenthesis_that_is_escaped_or_in_a_class_neither_opens_nor_closes_a_look_around() {
+    for pattern in [r"^(?=\))", "^(?=[)])", "^(?=[(-)])"] {
+        let schema = json!({"properties": {"a": {"pattern": pattern}}});
+        assert_eq!(
+            [r#"{"a":")"}"#, r#"{"a":"?"}"#].map(|args| rule(&schema, args).is_none()),
+            [true, false],
+            "{pattern}"
+        );
+    }
+}
+
+#[test]
+fn null_stands_in_for_a_required_argument_only_if_it_is_closed_and_may_be_null() {
+    let outcome = |args: &str, kind: &str| {
+        let run = start(&format!("tools: {{allow: [t], rules: {{t: {{args: {args}}}}}}}"));
+        let schema = json!({"properties": {"b": {"type": [kind]}}, "required": ["b"]});
+        denial(&run, &with_schema(schema), "{}").map(|denial| denial.rule())
+    };
+    assert_eq!(outcome("{}", "null"), None);
+    assert_eq!(outcome("{}", "string"), Some(Rule::ArgumentMissing));
+}

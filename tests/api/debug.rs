@@ -61,3 +61,29 @@ fn keys_show_only_their_ids() {
     assert_shows(&Binder::new(&keys()).unwrap(), "Key(k1)");
     assert_shows(&LogVerifier::new(&keys()).unwrap(), "Key(k1)");
 }
+
+#[test]
+fn a_stream_an_increment_and_a_late_outcome_show_what_they_are_and_not_what_they_hold() {
+    let run = start(POLICY);
+    run.add_secret("private-word").unwrap();
+    assert_shows(&run.redactor().unwrap(), "Redactor");
+    assert_shows(&run.stream_reply(), "run_1");
+    assert_shows(
+        &run.check_url("GET", "https://a.example/private", at(0)).unwrap().check_body(),
+        "a.example",
+    );
+    let permit = run.check_tool(ToolCall::new("look", ARGS), at(0)).allowed();
+    assert_shows(&run.late_outcome(permit.call_id(), ARGS), "call_id");
+    assert_shows(
+        &events(&run).iter().find(|event| event.name() == "tool_request").unwrap().kind(),
+        "Whole(..)",
+    );
+
+    let revocations = Revocations::new();
+    revocations.revoke(Revocation::tenant("private".parse().unwrap()), at(0));
+    assert_shows(&revocations.increments(&keys()).unwrap(), "Increment");
+    assert_shows(&runfence::Verifier::new(&keys(), &revocations).unwrap(), "Key(k1)");
+
+    let enforcer = crate::lasting_store::replica("");
+    assert_shows(&enforcer.ledger_copy(&"0".repeat(32)).unwrap(), "sequence: 0");
+}

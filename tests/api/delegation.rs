@@ -272,3 +272,22 @@ fn one_snapshot_holds_the_tree_and_needs_the_childs_own_manifest() {
     assert_eq!(decided(&child, "a", json!({})), Some(Rule::CallBudgetExhausted));
     assert_eq!(decided(&root, "a", json!({})), None);
 }
+
+#[test]
+fn a_finished_child_needs_no_manifest_and_logs_no_move() {
+    use crate::data_support::child;
+    let run = crate::support::start("");
+    let [done, live] = [("done", "tools: {allow: [a]}"), ("live", "tools: {allow: [b]}")]
+        .map(|(id, yaml)| child(&run, id, yaml));
+    done.finish(at(0));
+    assert!(done.is_finished() && !live.is_finished());
+    assert_eq!(
+        run.child_manifests().iter().map(|it| it.digest()).collect::<Vec<_>>(),
+        [live.manifest().digest()]
+    );
+
+    run.move_to(crate::support::manifest("tools: {allow: [c]}"), at(0)).unwrap();
+    let events = crate::support::events(&run);
+    let moved = events.iter().filter(|event| event.name() == "run_moved").map(|event| event.run_id());
+    assert_eq!(moved.collect::<Vec<_>>(), ["run_1", "live"]);
+}

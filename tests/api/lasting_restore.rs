@@ -430,3 +430,40 @@ fn a_rejection_binds_a_call_that_is_no_longer_held_whichever_tools_are_held_sinc
         assert_eq!(pay(&run, false).denied(), Rule::ApprovalRejected);
     }
 }
+
+#[test]
+fn a_live_move_takes_the_new_manifests_bound_on_waiting_events() {
+    let run = crate::support::start("");
+    run.move_to(crate::support::manifest("audit: {max_buffered_events: 64}"), at(0)).unwrap();
+    assert!((0..70).any(|_| run.intent("go on", at(0)).is_err()));
+}
+
+#[test]
+fn a_move_that_changes_nothing_is_no_error_even_after_the_end() {
+    let run = crate::support::start("");
+    run.finish(at(0));
+    assert_eq!(run.move_to(run.manifest().clone(), at(0)), Ok(()));
+}
+
+#[test]
+fn a_stored_run_moves_to_shared_quotas_only_if_those_are_stored() {
+    let quotas = "tools: {allow: [t]}\nquotas: [{tools: [t], max: 1, per: user, window_seconds: 9}]";
+    let moves = |enforcer: runfence::Enforcer| {
+        let run = enforcer.start(crate::support::new_run("run_1"), at(0)).unwrap();
+        run.save(at(0)).unwrap().confirm();
+        run.move_to(crate::support::manifest(quotas), at(0)).is_ok()
+    };
+    assert_eq!([crate::lasting_store::replica(""), crate::support::enforcer("")].map(moves), [true, false]);
+}
+
+#[test]
+fn a_snapshot_leaves_out_the_members_that_hold_their_defaults() {
+    let run = crate::data_support::prompted(&crate::provenance::policy("[prompt]"), "Hello");
+    let snapshot = String::from_utf8_lossy(&crate::data_support::snapshot(&run)).into_owned();
+    assert!(snapshot.contains(r#""prompt":"Hello"#));
+    for member in
+        ["unlogged_pause", "model_spend", "asked", "remembered", "repeats", "user_links", "old_writes"]
+    {
+        assert!(!snapshot.contains(&format!("\"{member}\":")), "{member} in {snapshot}");
+    }
+}

@@ -117,3 +117,21 @@ fn only_a_reader_that_was_told_to_takes_lines_that_it_cannot_verify() {
     assert_eq!(faults(|| LogVerifier::new(&keys()).unwrap().accept_unsigned()), [refused, None]);
     assert_eq!(faults(LogVerifier::without_keys), [None, refused]);
 }
+
+#[test]
+fn a_decision_names_its_tool_and_has_a_cause_unless_it_is_a_plain_allow() {
+    let run = crate::support::start("tools: {allow: [look]}");
+    for tool in ["look", "other"] {
+        crate::support::call(&run, tool, "{}");
+    }
+    let events = crate::support::events(&run);
+    let decided =
+        events.iter().filter_map(|event| Some((event.tool()?, event.decision()?.cause().is_some())));
+    assert_eq!(decided.collect::<Vec<_>>(), [("look", false), ("other", true)]);
+}
+
+#[test]
+fn the_choice_of_held_repeats_is_read_back_from_its_word() {
+    use runfence::HeldRepeats::{self, Ended, Unknown};
+    assert_eq!(["unknown", "ended", ""].map(HeldRepeats::from_logged), [Some(Unknown), Some(Ended), None]);
+}

@@ -280,3 +280,59 @@ fn another_key_verifies_nothing_and_the_first_bad_line_stays_the_answer() {
     assert_eq!(verifier.check_line(&lines[0]).unwrap_err(), error);
     assert_eq!(verifier.finish().unwrap_err(), error);
 }
+
+/// The lines of one run that has stated so many intents.
+fn intents(count: usize) -> Vec<String> {
+    let run = crate::support::start("audit: {max_buffered_events: 5000}");
+    (0..count).for_each(|_| run.intent("go on", at(0)).unwrap());
+    crate::support::drain(&run).lines().map(str::to_owned).collect()
+}
+
+#[test]
+fn a_torn_line_says_how_much_of_it_is_no_event() {
+    let lines = intents(1);
+    let message =
+        |line: String| LogVerifier::new(&keys()).unwrap().check_line(&line).unwrap_err().message().to_owned();
+    assert_eq!(message(lines.concat()), "a line end is missing between two events");
+    assert_eq!(message(format!("{{{}", lines[0])), "the line is torn: 1 byte is part of no event");
+}
+
+#[test]
+fn after_a_gap_an_event_is_recovered_only_without_keys_and_the_first_damage_is_kept() {
+    let lines = intents(3);
+    for (mut verifier, recovered) in
+        [(LogVerifier::new(&keys()).unwrap(), 0), (LogVerifier::without_keys(), 1)]
+    {
+        verifier.check_line(&lines[0]).unwrap();
+        let torn = verifier.check_line(&lines[1][..20]).unwrap_err();
+        let gap = verifier.check_line(&lines[2]).unwrap_err();
+        assert_eq!((gap.kind(), gap.recovered().len()), (LogErrorKind::Gap, recovered));
+        assert_eq!(verifier.check_line(&lines[0]).unwrap_err().kind(), LogErrorKind::Repeated);
+        assert_eq!(verifier.finish().unwrap_err().line(), torn.line());
+    }
+}
+
+#[test]
+fn a_line_that_comes_again_after_4096_others_is_taken_for_a_retry() {
+    let (lines, mut verifier) = (intents(4096), LogVerifier::new(&keys()).unwrap());
+    lines.iter().for_each(|line| _ = verifier.check_line(line).unwrap());
+    assert!(verifier.check_line(&lines[0]).unwrap_err().message().ends_with("too late to be compared"));
+}
+
+#[test]
+fn a_number_of_zero_makes_no_event_an_executors_or_a_retry() {
+    let (lines, mut verifier) = (intents(1), LogVerifier::new(&keys()).unwrap().accept_unsigned());
+    verifier.check_line(&lines[0]).unwrap();
+    verifier.check_line(&lines[1][..20]).unwrap_err();
+    let renumbered = lines[1].replace(r#""seq":2"#, r#""seq":0"#);
+    assert_eq!(verifier.check_line(&renumbered).unwrap_err().kind(), LogErrorKind::Altered);
+    assert_eq!(verifier.finish().unwrap_err().kind(), LogErrorKind::Altered);
+}
+
+#[test]
+fn unfinished_runs_are_listed_in_the_order_in_which_they_began() {
+    let (enforcer, ids) = (crate::support::enforcer(""), ["h", "c", "f", "a", "e", "g", "b", "d"]);
+    let log =
+        ids.map(|id| crate::support::drain(&enforcer.start(crate::support::new_run(id), at(0)).unwrap()));
+    assert_eq!(verify_log(&log.concat(), &keys()).unwrap().unfinished, ids);
+}

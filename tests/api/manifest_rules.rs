@@ -382,3 +382,34 @@ fn a_word_that_other_parsers_read_as_a_boolean_is_refused_unless_it_is_plainly_t
         ],
     );
 }
+
+#[test]
+fn a_dollar_or_a_brace_that_is_no_variable_or_wildcard_is_part_of_a_path() {
+    for yaml in [
+        "runtime: {readable_paths: ['/a/$A.txt']}",
+        "network: {allow: [{host: a.example, paths: ['/a/{b']}]}",
+    ] {
+        assert!(runfence::Manifest::from_yaml(&format!("profile: p\n{yaml}")).is_ok(), "{yaml}");
+    }
+}
+
+#[test]
+fn an_entry_with_an_empty_list_allows_no_host() {
+    let allows = |key| {
+        crate::support::manifest(&format!("network: {{allow: [{{host: a.example, {key}}}]}}"))
+            .allows_host("a.example")
+    };
+    assert_eq!(
+        ["ports: [443]", "ports: []", "paths: []", "tools: []"].map(allows),
+        [true, false, false, false]
+    );
+}
+
+#[test]
+fn the_order_of_sources_does_not_change_the_digest() {
+    let digest = |sources| crate::support::manifest(&crate::provenance::policy(sources)).digest();
+    assert_eq!(
+        digest("[{tool: find, field: a}, {tool: page, field: a}]"),
+        digest("[{tool: page, field: a}, {tool: find, field: a}]")
+    );
+}

@@ -130,3 +130,35 @@ fn model_spending_and_a_tool_named_model_share_no_ledger() {
 fn a_cap_for_a_user_is_not_kept_in_memory_unless_the_host_says_so() {
     assert!(Enforcer::new(manifest(PER_USER), &keys()).unwrap_err().to_string().contains("quotas_in_memory"));
 }
+
+#[test]
+fn what_was_spent_in_an_earlier_turn_is_still_spent_after_a_restore() {
+    let yaml = "model_spend: [{max: 4}]";
+    for starts_a_turn in [false, true] {
+        let run = start(yaml);
+        run.charge(&money("1"), at(0)).unwrap();
+        if starts_a_turn {
+            run.user_message("Go on", at(0)).unwrap();
+        }
+        assert_eq!(left(&crate::data_support::restored(&run, yaml)), "3");
+    }
+}
+
+#[test]
+fn a_budget_that_is_used_up_stops_the_run_though_something_free_is_open() {
+    let run =
+        start("tools: {allow: [t, free], rules: {t: {cost: 3}, free: {cost: 0}}}\nlimits: {max_spend: 3}");
+    let _open = (
+        run.check_tool(runfence::ToolCall::new("free", "{}"), at(0)),
+        run.reserve_spend(&money("0"), at(0)).unwrap(),
+    );
+    assert_eq!(call(&run, "t", ""), None);
+    assert_eq!(run.check_running(at(0)).unwrap_err().rule(), Rule::SpendBudgetExhausted);
+}
+
+#[test]
+fn a_charge_of_nothing_writes_no_ledger() {
+    let run = Store::default().start(&replica(PER_USER), new_run("run_1"));
+    run.charge(&money("0"), at(0)).unwrap();
+    assert!(run.save(at(0)).unwrap().ledgers().is_empty());
+}

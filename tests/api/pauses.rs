@@ -269,3 +269,80 @@ fn a_streamed_reply_goes_on_after_a_pause() {
     screen += &stream.finish(at(600)).unwrap();
     assert_eq!(screen, "See [link removed] for more");
 }
+
+#[test]
+fn a_list_says_whether_it_stops_a_run_that_is_not_loaded() {
+    let stops = |change: &dyn Fn(&Revocations)| {
+        let list = Revocations::new();
+        change(&list);
+        list.stops(&"run_1".parse().unwrap(), &subject("acme", "u1"), at(0), at(1))
+    };
+    assert_eq!(stops(&|_| {}), None);
+    assert_eq!(
+        stops(&|list| list.revoke(Revocation::run("run_1".parse().unwrap()), at(1))),
+        Some(Rule::RunKilled)
+    );
+    assert_eq!(stops(&|list| list.pause(Pause::everything(), at(1))), Some(Rule::RunPaused));
+}
+
+#[test]
+fn a_pause_shows_its_end_only_if_it_has_one() {
+    assert_eq!(Pause::everything().to_string(), "everything");
+    assert_eq!(Pause::everything().until(at(9)).to_string(), format!("everything until {}", at(9)));
+}
+
+#[test]
+fn pauses_within_one_millisecond_are_told_apart_at_either_end_of_time() {
+    for now in [2, u64::MAX].map(runfence::Timestamp::from_unix_millis) {
+        let list = Revocations::new();
+        for _ in 0..4 {
+            list.pause(Pause::everything(), now);
+            assert!(list.resume(Pause::everything(), at(0)));
+        }
+    }
+}
+
+#[test]
+fn a_live_run_sees_a_revocation_or_a_pause_that_is_merged() {
+    let after = |change: &dyn Fn(&Revocations)| {
+        let (enforcer, there) = (enforcer(POLICY), Revocations::new());
+        let run = enforcer.start(new_run("run_1"), at(0)).unwrap();
+        run.check_running(at(0)).unwrap();
+        change(&there);
+        merge(enforcer.revocations(), &[there.export(&keys()).unwrap()]);
+        [9, 10].map(|second| run.check_tool(ToolCall::new("look", "{}"), at(second)).complete(at(second)))
+    };
+    assert_eq!(after(&|list| list.revoke(Revocation::everything(), at(1))), [Some(Rule::RunKilled); 2]);
+    let pause = Pause::tool("look".parse().unwrap()).until(at(10));
+    assert_eq!(after(&|list| list.pause(pause.clone(), at(1))), [Some(Rule::RunPaused), None]);
+    // What was pruned may have been about this run.
+    let pruned = |list: &Revocations| {
+        list.revoke(Revocation::tenant("other".parse().unwrap()).until(at(2)), at(1));
+        list.confirm(at(999_999));
+        list.prune(DAY, at(1_000_000));
+    };
+    assert_eq!(after(&pruned), [Some(Rule::RunKilled); 2]);
+}
+
+#[test]
+fn a_childs_pause_is_logged_once_and_a_later_wait_adds_to_it() {
+    let yaml = "tools: {allow: [look]}\nruntime: {lifetime_seconds: 100}";
+    let enforcer = enforcer(&yaml.replace("100", "1000"));
+    let run = enforcer.start(new_run("run_1"), at(0)).unwrap();
+    let child = run.delegate(NewChild::new("child".parse().unwrap(), manifest(yaml)), at(0)).unwrap();
+    enforcer.revocations().pause(Pause::run("child".parse().unwrap()).until(at(10)), at(0));
+    for _ in 0..2 {
+        assert_eq!(child.check_tool(ToolCall::new("look", "{}"), at(10)).complete(at(10)), None);
+    }
+    assert_eq!(events(&run).iter().filter(|event| event.name() == "run_resumed").count(), 1);
+    run.skip_idle(at(50)).unwrap();
+    assert_eq!(child.deadline(), Some(at(150)));
+}
+
+#[test]
+fn a_wait_is_not_logged_for_a_run_with_no_lifetime() {
+    let run = enforcer("").start(new_run("run_1"), at(0)).unwrap();
+    events(&run);
+    run.skip_idle(at(50)).unwrap();
+    assert!(events(&run).is_empty());
+}

@@ -242,3 +242,13 @@ fn an_outage_hides_no_fault_of_the_tool_or_its_arguments() {
         .map(|(tool, args)| run.check_tool(ToolCall::new(tool, args).unreachable(), at(0)).denied());
     assert_eq!(rules, [ToolNotAllowlisted, SecretDetected, PolicyUnavailable]);
 }
+
+#[test]
+fn a_late_result_is_as_large_as_it_was_metered() {
+    let run = crate::support::start("tools: {allow: [t]}\nlimits: {max_response_bytes: 20}");
+    let fits = |bytes| {
+        let call = run.check_tool(ToolCall::new("t", "{}"), at(0)).allowed().call_id();
+        run.late_outcome(call, "{}").metered(bytes).succeed(ToolResult::text(""), at(0)).is_ok()
+    };
+    assert_eq!([20, 21].map(fits), [true, false]);
+}

@@ -135,3 +135,18 @@ fn two_keys_with_one_id_must_be_halves_of_each_other() {
     assert!(root().and(other.public().unwrap()).is_err() && other.public().unwrap().and(root()).is_err());
     assert!(root().and(Keys::new("k1", &[7; 32]).unwrap()).is_err());
 }
+
+#[test]
+fn keys_say_whether_any_is_ed25519_and_a_public_key_may_come_before_its_secret() {
+    assert!(root().has_ed25519() && !crate::support::keys().has_ed25519());
+    assert!(public("credential").and(only(&root(), "credential")).is_ok());
+}
+
+#[test]
+fn a_key_of_this_version_with_another_algorithm_is_damaged() {
+    let file = root().to_key_file();
+    let mut bytes = BASE64.decode(file.strip_prefix("rfkey.").unwrap().split(' ').next().unwrap()).unwrap();
+    bytes[1] = 99;
+    let error = Keys::from_key_file(&format!("rfkey.{}", BASE64.encode(bytes))).unwrap_err();
+    assert!(error.to_string().contains("damaged"), "{error}");
+}

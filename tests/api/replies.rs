@@ -165,3 +165,10 @@ fn a_childs_reply_must_suit_both_manifests() {
     let open = child(&root, "open", "replies: {link_hosts: any}");
     assert_eq!(links.map(|link| reply(&open, link)), [None, None, REFUSED]);
 }
+
+#[test]
+fn a_denial_names_the_line_of_the_link() {
+    let run = crate::support::start("replies: {link_hosts: [help.example]}");
+    let denial = run.check_reply("Hello\nSee https://evil.example/a", at(0)).unwrap_err();
+    assert!(denial.reason().detail().starts_with("line 2 of "), "{denial}");
+}

@@ -74,3 +74,10 @@ fn a_manifest_that_was_built_in_code_is_reviewed_like_its_text() {
     assert!(!names(&text).is_empty());
     assert_eq!(names(&built), names(&text));
 }
+
+#[test]
+fn no_part_of_the_schema_is_left_null() {
+    let schema = serde_json::to_string(&review::schema()).unwrap();
+    assert!(schema.contains("link_hosts") && schema.contains("private_ranges") && schema.contains("filters"));
+    assert!(![":null", "[null", ",null"].iter().any(|null| schema.contains(null)), "{schema}");
+}

@@ -241,3 +241,70 @@ fn the_quick_check_of_a_folders_names_agrees_with_the_whole_one() {
         }
     }
 }
+
+#[test]
+fn a_plan_has_the_manifests_limits_and_variables() {
+    let plan = plan(json!({"cpu_millis": 500, "max_processes": 9, "disk_mb": 3, "pass_env": ["LANG"]}));
+    assert_eq!((plan.cpu_millis(), plan.max_processes(), plan.disk_bytes()), (Some(500), 9, 3 << 20));
+    assert_eq!(plan.passed_variables(), ["LANG"]);
+}
+
+#[test]
+fn a_gap_is_named_only_where_the_manifest_opens_it() {
+    let mentions = |plan: &SandboxPlan| {
+        ["open sensitive files", "symlink on the host", "stays on the host", "runtime.pass_env: "]
+            .map(|words| plan.gaps().iter().any(|gap| gap.to_string().contains(words)))
+    };
+    assert_eq!(mentions(&plan(json!({}))), [false; 4]);
+    assert_eq!(mentions(&plan(json!({"readable_paths": ["/docs"]}))), [true, true, false, false]);
+    assert_eq!(mentions(&plan(json!({"writable_paths": ["/work"]}))), [true, false, false, false]);
+    assert_eq!(mentions(&plan(json!({"pass_env": ["LANG"]}))), [false, false, false, true]);
+    assert!(!has_gap(
+        &plan(json!({"writable_paths": ["/work", "/work/a"]})),
+        "runtime.writable_paths",
+        "not mounted"
+    ));
+
+    let under_run = |yaml: &str| {
+        let plan = SandboxPlan::new(&crate::support::manifest(yaml));
+        ["runtime.pass_env", "network.allow"]
+            .map(|key| plan.run_gaps().iter().any(|gap| gap.key() == Some(key)))
+    };
+    assert_eq!(under_run(""), [false; 2]);
+    assert_eq!(under_run("runtime: {pass_env: [LANG]}\nnetwork: {allow: [{host: a.example}]}"), [true; 2]);
+}
+
+#[test]
+fn the_quick_test_of_a_folders_names_agrees_with_the_full_one() {
+    let (plan, long) = (plan(json!({})), "a/".repeat(2000));
+    for folder in ["/work", "/home/ann/.ssh", &format!("/{long}a")] {
+        for name in ["a.txt", ".env", ".ſsh", ".ssh/a", "é", &"b".repeat(200), &"b".repeat(5000)] {
+            assert_eq!(
+                plan.must_hide_in(folder)(name),
+                plan.must_hide(&format!("{folder}/{name}")),
+                "{name}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_denied_glob_in_the_systems_folders_is_given_up_to_its_first_wildcard() {
+    let plan =
+        plan(json!({"readable_paths": ["/docs"], "denied_paths": ["/usr/share/keys/*.pem", "/docs/a"]}));
+    assert_eq!(plan.denied_in_base().collect::<Vec<_>>(), ["/usr/share/keys"]);
+}
+
+#[test]
+fn a_link_may_have_the_name_of_a_folder_that_is_closed_only_at_the_root() {
+    let plan = plan(json!({"writable_paths": ["/work"]}));
+    assert_eq!(["/work/etc", "/work/.vscode"].map(|link| plan.must_leave_out_link(link, "a")), [false, true]);
+}
+
+#[test]
+fn the_project_covers_the_mounts_inside_it_that_do_not_persist() {
+    let runtime = "{readable_paths: [/docs, /work/a], writable_paths: [/work/b], persist_after_run: true}";
+    let manifest = crate::support::manifest(&format!("runtime: {runtime}"));
+    let plan = SandboxPlan::on_host(&manifest, None, Some("/work")).unwrap();
+    assert_eq!(listed(&plan), [("/docs", MountKind::ReadOnly), ("/work/b", MountKind::Persistent)]);
+}

@@ -169,3 +169,8 @@ fn keys_that_lack_a_purpose_are_refused_at_once() {
     let partial: Keys = keys().only(&[Purpose::Approval]).unwrap();
     assert!(Runner::new(&partial).unwrap_err().to_string().contains("snapshot"));
 }
+
+#[test]
+fn a_charge_of_exactly_what_is_left_is_allowed() {
+    assert!(case("limits: {max_spend: 1}", "{charge: 1, expect: allow}").passed());
+}

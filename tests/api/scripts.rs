@@ -233,3 +233,157 @@ fn an_entry_that_cannot_mean_what_it_says_is_refused() {
         assert!(error.contains(cause), "{error}");
     }
 }
+
+#[test]
+fn a_usage_may_require_one_of_some_options() {
+    assert_admits(
+        "{argv: [{prefix: [p], usage: {flags: -a -b, options: {-o: {}}, requires: -a -o}}]}",
+        &["p -a", "p -o x", "p -a -b"],
+        &["p", "p -b"],
+    );
+}
+
+#[test]
+fn a_cd_whose_path_is_checked_must_have_one() {
+    assert_admits("{shell: [{prefix: [cd], rest: {path: read}}]}", &["cd a"], &["cd"]);
+}
+
+#[test]
+fn a_command_that_fits_no_usage_is_told_what_the_first_one_lacks() {
+    let why = |usages| {
+        refusal(&format!("{{args: {{c: {{argv: [{{prefix: [p], usage: [{usages}]}}]}}}}}}"), &json!("p bb"))
+    };
+    let first = why("{operands: [{one_of: [a]}]}");
+    assert!(first.as_ref().is_some_and(|detail| detail.contains("listed values")), "{first:?}");
+    assert_eq!(why("{operands: [{one_of: [a]}]}, {operands: [{max_length: 1}]}"), first);
+}
+
+#[test]
+fn a_glob_is_an_options_value_only_as_the_filter_of_a_harmless_program() {
+    let usage = "{options: {--include: {}, --label: {}}, filters: --include, rest: {path: read}}";
+    assert_admits(
+        &format!("{{shell: [{{prefix: [grep], usage: {usage}}}, {{prefix: [s], usage: {usage}}}]}}"),
+        &["grep --include=a*.rs a", "s '--include=a*.rs' a"],
+        &["s --include=a*.rs a", "grep --include=a*.rs --label=a* a"],
+    );
+}
+
+#[test]
+fn a_glob_that_may_give_an_option_passes_only_after_the_end_of_options() {
+    assert_admits(
+        "{shell: [{prefix: [rm], usage: {flags: --, rest: {path: read}}}, {prefix: [p], rest: {type: string}}]}",
+        &["rm -- *.json", "p a*"],
+        &["rm *.json", "rm *.json --"],
+    );
+}
+
+#[test]
+fn up_to_32_filters_confine_a_search_unless_one_may_match_a_hidden_name() {
+    let rule =
+        "{args: {c: {shell: [{prefix: [s], usage: {options: {-g: {}}, filters: -g, rest: {path: read}}}]}}}";
+    let why = |filter: &str, count| {
+        refusal(rule, &json!(format!("s {}a", format!("-g '{filter}' ").repeat(count))))
+    };
+    for filter in ["*.py", "*.{c,h}", "[!.]*.ts", "_a.ts", "a*.ts", "b/a{c,d}.ts"] {
+        assert_eq!(why(filter, 32), None, "{filter}");
+    }
+    for filter in ["*.js", "*.{c,js}", "*.p?", "-a*.js", "{*,a/b}.js"] {
+        assert!(why(filter, 1).unwrap().contains("start it with `[!.]`"), "{filter}");
+    }
+    for (filter, count) in [("!a.rs", 1), ("a.rs", 33)] {
+        assert!(why(filter, count).unwrap().contains("does not confine the search"), "{filter}");
+    }
+}
+
+#[test]
+fn observe_mode_lets_no_search_through_that_the_path_rules_cannot_judge() {
+    let observed = |usage: &str| {
+        let rule = format!("{{args: {{c: {{argv: [{{prefix: [s], usage: {usage}}}]}}}}}}");
+        let run =
+            start(&format!("observe: {{reason: a trial}}\ntools: {{allow: [t], rules: {{t: {rule}}}}}"));
+        matches!(run.check_tool(ToolCall::new("t", r#"{"c":"s -x"}"#), at(0)), Verdict::Allow(_))
+    };
+    assert_eq!(["{options: {-g: {}}}", "{options: {-g: {}}, filters: -g}"].map(observed), [true, false]);
+}
+
+#[test]
+fn what_a_word_carries_is_checked_only_if_the_word_passes_as_a_path() {
+    let admits = |rest: &str, allowed: &[&str], refused: &[&str]| {
+        assert_admits(&format!("{{argv: [{{prefix: [p], rest: {rest}}}]}}"), allowed, refused);
+    };
+    admits("{any_of: [{path: read}, {pattern: 'if=.*'}]}", &["p if=/etc/motd"], &["p of=/etc/motd"]);
+    admits("{any_of: [{pattern: 'a=b'}, {pattern: c}]}", &["p a=b"], &[]);
+    admits("{pattern: 'a=b'}", &["p a=b"], &[]);
+}
+
+#[test]
+fn a_path_may_have_eight_colons_and_four_inner_question_marks() {
+    assert_admits(
+        "{path: read}",
+        &["ab:b:c:d:e:f:g:h:i", "a?b?c?d?e", "pro?/a", "private?", "private?/a"],
+        &["ab:b:c:d:e:f:g:h:i:j", "a?b?c?d?e?f", ".ſs?/a"],
+    );
+    assert_admits("{shell: [[cd], {prefix: [git], rest: {path: read}}]}", &[], &["cd a && git HEAD:.env"]);
+}
+
+#[test]
+fn observe_mode_checks_the_wildcards_of_a_path_that_it_lets_through() {
+    let run = start("observe: {reason: a trial}\ntools: {allow: [t], rules: {t: {args: {c: {path: read}}}}}");
+    let passes = |path| {
+        matches!(run.check_tool(ToolCall::from_value("t", &json!({"c": path})), at(0)), Verdict::Allow(_))
+    };
+    assert_eq!(["/other/a", "/other/.en?"].map(passes), [true, false]);
+}
+
+#[test]
+fn a_parent_reads_a_childs_wildcards_in_the_childs_directory() {
+    let yaml = |runtime: &str| {
+        format!(
+            "runtime: {{readable_paths: [/work], {runtime}}}\ntools: {{allow: [t], rules: {{t: {{args: {{c: {{path: read}}}}}}}}}}"
+        )
+    };
+    let parent = start(&yaml("working_directory: /work, denied_paths: [/work/a/private]"));
+    let child = crate::data_support::child(&parent, "child", &yaml("working_directory: /work/a"));
+    let passes = |path| crate::data_support::rule(&child, "t", json!({"c": path})).is_none();
+    assert_eq!(["publi?/x", "privat?/x"].map(passes), [true, false]);
+}
+
+#[test]
+fn the_first_entry_that_a_command_plainly_starts_with_decides_whether_it_is_caught() {
+    assert_rule(
+        "{when: [{args: {c: {shell: [{prefix: [git, push], rest: {one_of: [-f]}}, [git]]}}, then: hold}]}",
+        &["git push a"],
+        &["git push -f", "git -C b push a"],
+    );
+}
+
+#[test]
+fn an_exception_holds_after_an_option_that_only_names_the_repository() {
+    assert_admits(
+        "{not: {shell: [{prefix: [gh], except: [[pr, view]]}]}}",
+        &["gh -R a/b pr view"],
+        &["gh -n a pr view"],
+    );
+}
+
+#[test]
+fn an_argv_is_also_split_plainly_only_if_it_has_an_unusual_blank() {
+    assert_admits("{not: {argv: [[echo, '#x']]}}", &["echo #x", "echo\t#x"], &["echo\n#x"]);
+}
+
+#[test]
+fn the_options_of_an_any_of_catch_as_the_condition_around_them_does() {
+    let rule = |option: &str| format!("{{when: [{{args: {{c: {{any_of: [{option}]}}}}, then: hold}}]}}");
+    assert_rule(&rule("{shell: [[git, push]]}"), &["git log"], &["env git push"]);
+    assert!(refusal(&rule("{items: {equals: x}}"), &json!(["x", "y"])).is_some());
+}
+
+#[test]
+fn an_options_name_has_a_dash_and_something_that_can_follow_one() {
+    for usage in ["flags: '-'", "flags: ab", "flags: '-a,b'", "options: {'--': {}}", "options: {'-1': {}}"] {
+        let rule = format!("{{args: {{c: {{shell: [{{prefix: [a], usage: {{{usage}}}}}]}}}}}}");
+        let error =
+            Manifest::from_yaml(&format!("{{profile: p, tools: {{allow: [t], rules: {{t: {rule}}}}}}}"));
+        assert!(error.unwrap_err().to_string().contains("not an option's name"), "{usage}");
+    }
+}

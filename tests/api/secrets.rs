@@ -188,3 +188,10 @@ fn a_secret_is_found_in_a_plain_name() {
     }
     assert_eq!(call(&run, "get_another_horse", "{}"), None);
 }
+
+#[test]
+fn a_secret_is_found_in_the_digits_that_a_number_with_an_exponent_stands_for() {
+    let run = crate::support::start("tools: {allow: [t]}");
+    run.add_secret("3141592653000000000000000").unwrap();
+    assert_eq!(crate::support::call(&run, "t", r#"{"a":3.141592653e24}"#), Some(Rule::SecretDetected));
+}

@@ -327,3 +327,28 @@ fn review_names_a_secret_that_goes_further_or_in_the_clear() {
         format!("{:?}", review::explain(&with(whole))).contains("get the secret `K` in the header `x-key`")
     );
 }
+
+#[test]
+fn a_route_has_the_parts_of_its_request_and_knows_the_one_that_its_redirect_asks_for() {
+    let run =
+        start("network: {allow: [{host: a.example, methods: [POST], schemes: [https, http], ports: [81]}]}");
+    let route =
+        |url| run.check_url("POST", url, at(0)).unwrap().check_addresses([PUBLIC.into()], at(0)).unwrap();
+    let (plain, secure) = (route("http://a.example:81/b?c"), route("https://a.example:81/"));
+    assert_eq!(
+        [plain.host(), plain.authority(), plain.path_and_query()],
+        ["a.example", "a.example:81", "/b?c"]
+    );
+    assert!(secure.uses_tls() && !plain.uses_tls());
+
+    let requests = [
+        ("GET", "http://a.example:81/d"),
+        ("POST", "http://a.example:81/d"),
+        ("GET", "http://a.example:81/e"),
+        ("GET", "http://b.example/d"),
+    ];
+    assert_eq!(
+        requests.map(|(method, url)| plain.redirects_to(303, "/d", method, url)),
+        [true, false, false, false]
+    );
+}

@@ -134,3 +134,17 @@ fn a_list_that_is_indexed_answers_as_one_that_is_scanned() {
         assert!(!passes(json!("x"), json!("y")) && !passes(json!("x"), json!(7)));
     }
 }
+
+#[test]
+fn a_number_that_does_not_fit_is_not_told_that_it_is_a_number() {
+    let ending = |value| start_with("limits: {max_holds: {var: v}}", value).unwrap_err();
+    assert!(ending(json!(-1)).ends_with("and it is not"));
+    assert!(ending(json!("1")).ends_with("string"));
+}
+
+#[test]
+fn a_variable_may_have_a_name_that_looks_like_a_boolean() {
+    let yaml =
+        "{profile: p, vars: ['on'], tools: {allow: [t], rules: {t: {args: {a: {equals: {var: on}}}}}}}";
+    assert!(Manifest::from_yaml(yaml).is_ok());
+}

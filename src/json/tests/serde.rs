@@ -215,3 +215,37 @@ fn a_payload_cannot_pose_as_one_of_serde_jsons_private_types() {
         assert_eq!(Json::string(token).deserialize::<String>().unwrap(), token);
     }
 }
+
+#[test]
+fn a_long_integer_keeps_its_digits_in_json_text_and_is_a_plain_number_in_another_format() {
+    let (long, longer) = ("1".repeat(30), "1".repeat(50));
+    assert_eq!(serde_json::to_string(&json(&longer)).unwrap(), longer);
+    assert_eq!(serde_yaml::to_string(&json(&long)).unwrap().trim(), long);
+}
+
+#[test]
+fn a_decimal_is_a_number_in_a_serde_json_value_only_if_that_holds_it_exactly() {
+    let value = |text: &str| serde_json::to_value(text.parse::<crate::Decimal>().unwrap()).unwrap();
+    assert_eq!(
+        [value("18446744073709551615"), value("-1")],
+        [serde_json::json!(u64::MAX), serde_json::json!(-1)]
+    );
+    assert_eq!(value("1e20"), "100000000000000000000");
+}
+
+#[test]
+fn a_decimal_is_read_from_any_integer_and_from_no_float_that_may_be_rounded() {
+    use serde::de::IntoDeserializer;
+    use serde::de::value::Error;
+
+    fn read<'a>(value: impl IntoDeserializer<'a, Error>) -> Result<String, Error> {
+        crate::Decimal::deserialize(value.into_deserializer()).map(|number| number.to_string())
+    }
+    assert_eq!(
+        [read(7_u64), read(-7_i64), read(7_u128), read(-7_i128)].map(Result::unwrap),
+        ["7", "-7", "7", "-7"]
+    );
+    assert_eq!([0.25, 0.1 + 0.2, 1e15].map(|float| read(float).is_ok()), [true, false, false]);
+    let error = read(BTreeMap::from([("a", "1")])).unwrap_err();
+    assert!(error.to_string().contains("a number of at most 1000 digits"), "{error}");
+}
