@@ -49,6 +49,10 @@ fn assert_splits_into(command: &str, words: &[String]) {
     if run.redact(command) != command {
         return;
     }
+    // It goes to the home directory, which no word names, so an entry that limits its words refuses it.
+    if words == ["cd"] {
+        return assert!(!allows(&exact, json!(command)));
+    }
     reached!("words compared");
     assert!(allows(&exact, json!(command)), "{command:?} is not {words:?}");
     assert!(!allows(&exact, json!(format!("{command} x"))));
