@@ -34,3 +34,11 @@ fn bounded(id: &str) -> Option<String> {
         bytes => Some(format!("({bytes} bytes)")),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn both_ids_count_toward_the_size_of_the_buffer() {
+        assert_eq!(super::Trace::with(None, Some("abc"), Some("de")).bytes(), 5);
+    }
+}

@@ -176,3 +176,12 @@ fn match_ends(
     }
     Some(ends)
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn even_an_empty_text_pays_a_step_for_every_eight_states() {
+        let pattern = super::Pattern::new("(?=a)b{800}", 1 << 20).unwrap().unwrap();
+        assert_eq!([99, 200].map(|mut steps| pattern.is_match("", &mut steps)), [None, Some(false)]);
+    }
+}

@@ -135,9 +135,11 @@ fn a_request_of_release_0_1_lifts_only_what_it_must_have_shown() {
     let lifts = |rule: &str, maxima: &[u32]| {
         let quotas: Vec<_> =
             maxima.iter().map(|max| format!("{{tools: [t], max: {max}, then: hold}}")).collect();
-        let rules = format!("{{t: {{{rule}}}, look: {{output: {{labels: [seen]}}}}}}");
+        let rules = format!(
+            "{{t: {{{rule}}}, look: {{output: {{labels: [seen]}}}}, other: {{output: {{labels: [never]}}}}}}"
+        );
         let run = start_under(&format!(
-            "tools: {{allow: [t, look], rules: {rules}}}\nquotas: [{}]",
+            "tools: {{allow: [t, look, other], rules: {rules}}}\nquotas: [{}]",
             quotas.join(",")
         ));
         let (call, now) = (|| ToolCall::new("t", r#"{"a":1}"#), Timestamp::default());
@@ -152,6 +154,7 @@ fn a_request_of_release_0_1_lifts_only_what_it_must_have_shown() {
     let (on_label, on_argument) =
         ("when: [{labels: [seen], then: hold}]", "when: [{args: {a: {min: 1}}, then: hold}]");
     assert!(lifts("access: write", &[]) && lifts(&format!("access: write, {on_argument}"), &[]));
+    assert!(lifts("access: write, when: [{labels: [never], then: deny}]", &[]));
     assert!(lifts("", &[0]) && lifts(on_label, &[]));
     assert!(!lifts("access: write", &[0]) && !lifts("", &[0, 9]));
     assert!(!lifts(&format!("access: write, {on_label}"), &[]));

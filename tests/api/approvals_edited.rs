@@ -242,3 +242,32 @@ fn a_run_of_the_same_id_is_another_run_to_an_approval() {
     );
     assert_eq!(approver("lead").tenant().map(|tenant| tenant.as_str()), Some("acme"));
 }
+
+#[test]
+fn a_request_is_spent_by_its_call_although_another_tool_was_held_since() {
+    let quota = "quotas: [{tools: [t], max: 1, per: user, window_seconds: 10, then: hold}]";
+    let run = start(&format!("{}\n{quota}", PAY.replace("[pay]", "[pay, t]")));
+    let call = |second| run.check_tool(ToolCall::new("t", "{}"), at(second)).complete(at(second));
+    assert_eq!([call(0), call(0)], [None, Some(Rule::QuotaExceeded)]);
+    let other = pay(&run, 1, &[]).held().id();
+    assert_eq!((call(20), pending(&run, 20)), (None, vec![other]));
+}
+
+#[test]
+fn an_edit_of_a_request_that_a_move_voided_is_outdated() {
+    let run = start(PAY);
+    let approvals = [edit(&pay(&run, 300, &[]).held(), 150, 0)];
+    run.move_to(manifest(&PAY.replace("500", "400")), at(0)).unwrap();
+    pay(&run, 150, &approvals).denied();
+    assert!(was_outdated(&run));
+}
+
+#[test]
+fn a_parent_that_skips_approvals_and_held_nothing_gives_no_reason_for_skipping() {
+    let parent = start("tools: {allow: [pay]}\napprovals: {skip: {reason: a batch job}}");
+    let child = crate::data_support::child(&parent, "child", PAY);
+    let approvals = [grant(&pay(&child, 300, &[]).held(), "lead", at(0))];
+    events(&parent);
+    let _permit = pay(&child, 300, &approvals).allowed();
+    assert!(events(&parent).iter().all(|event| event.get("skip_reason").is_none()));
+}

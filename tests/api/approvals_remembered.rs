@@ -156,3 +156,11 @@ fn a_secret_that_is_registered_later_is_taken_out_of_a_remembered_approval() {
     run.add_secret("correct-horse").unwrap();
     assert!(!String::from_utf8_lossy(&snapshot(&run)).contains("correct-horse"));
 }
+
+#[test]
+fn a_second_grant_for_the_run_by_no_more_people_leaves_the_first_standing() {
+    let run = start(&format!("{SEND}\nquotas: [{{tools: [send], max: 1, then: hold}}]"));
+    remember(&run, r#"{"to":"ann","n":1}"#);
+    remember(&run, r#"{"to":"ann","n":2}"#);
+    assert_eq!(run.remembered_approvals().iter().map(|approval| approval.id()).collect::<Vec<_>>(), [1]);
+}

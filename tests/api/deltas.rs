@@ -242,3 +242,21 @@ fn a_secret_that_is_registered_late_leaves_every_stored_record() {
         assert!(!holds_secret(&host));
     }
 }
+
+#[test]
+fn a_run_that_is_restored_from_a_base_alone_goes_on_with_a_delta() {
+    let (process, mut store) = (Process::new(&manifest(POLICY)), Records::default());
+    let run = process.enforcer.start(new_run("run_1"), at(0)).unwrap();
+    run.user_message(&"Hello. ".repeat(5000), at(0)).unwrap();
+    store.commit(run.suspend(at(0)).unwrap());
+    let run = process.restore(&store.after("run_1", 0)).unwrap();
+    assert!(!run.save(at(0)).unwrap().snapshot().is_base());
+}
+
+#[test]
+fn a_copy_of_a_ledger_takes_the_base_that_it_has_again() {
+    let host = Host::paid(1);
+    let key = &host.run.ledger_keys()[0];
+    let (mut copy, base) = (host.process.enforcer.ledger_copy(key).unwrap(), host.store.after(key, 0)[0]);
+    assert_eq!([copy.apply(base), copy.apply(base)], [Ok(()), Ok(())]);
+}

@@ -339,3 +339,13 @@ fn every_step_of_the_scenario_passes() {
     }
     assert_eq!(steps, 37);
 }
+
+#[test]
+fn no_delta_follows_a_snapshot_of_version_1() {
+    let manifest = Manifest::from_yaml(&text("manifest.yaml")).unwrap();
+    let enforcer = Enforcer::with_options(manifest, &keys(), EnforcerOptions::new().deltas()).unwrap();
+    enforcer.revocations().confirm(at(120));
+    let snapshot = bytes("snapshot.bin");
+    let run = enforcer.restore(SavedRun::new("run_1".parse().unwrap(), &snapshot).secret(SECRET), at(120));
+    assert!(run.unwrap().save(at(120)).unwrap().snapshot().is_base());
+}

@@ -162,3 +162,13 @@ fn a_charge_of_nothing_writes_no_ledger() {
     run.charge(&money("0"), at(0)).unwrap();
     assert!(run.save(at(0)).unwrap().ledgers().is_empty());
 }
+
+#[test]
+fn a_childs_budget_that_is_used_up_stops_it_though_its_parent_has_a_costly_call_open() {
+    let tools = "tools: {allow: [t], rules: {t: {cost: 3}}}";
+    let run = start(tools);
+    let child = crate::data_support::child(&run, "child", &format!("{tools}\nlimits: {{max_spend: 3}}"));
+    let _open = run.check_tool(runfence::ToolCall::new("t", "{}"), at(0));
+    assert_eq!(call(&child, "t", ""), None);
+    assert_eq!(child.check_running(at(0)).unwrap_err().rule(), Rule::SpendBudgetExhausted);
+}

@@ -199,3 +199,12 @@ fn pruning_too_early_revives_nothing_that_was_saved_while_the_revocation_was_on_
     let restored = store.restore(&process, at(1000));
     assert_eq!(restored.check_running(at(1000)).unwrap_err().rule(), Rule::RunKilled);
 }
+
+#[test]
+fn a_wrong_date_that_is_confirmed_twice_does_not_push_out_the_right_one() {
+    let enforcer = enforcer("kill_switch: {max_age_seconds: 30}");
+    for second in [0, DAY, DAY] {
+        enforcer.revocations().confirm(at(second));
+    }
+    assert!(enforcer.start(new_run("run_1"), at(10)).unwrap().check_running(at(10)).is_ok());
+}

@@ -278,7 +278,19 @@ fn a_gap_is_named_only_where_the_manifest_opens_it() {
 fn the_quick_test_of_a_folders_names_agrees_with_the_full_one() {
     let (plan, long) = (plan(json!({})), "a/".repeat(2000));
     for folder in ["/work", "/home/ann/.ssh", &format!("/{long}a")] {
-        for name in ["a.txt", ".env", ".ſsh", ".ssh/a", "é", &"b".repeat(200), &"b".repeat(5000)] {
+        for name in [
+            "a.txt",
+            ".env",
+            ".ſsh",
+            ".e\u{200c}nv",
+            "．env",
+            "a\u{85}",
+            "a\u{202e}",
+            ".ssh/a",
+            "é",
+            &"b".repeat(200),
+            &"b".repeat(5000),
+        ] {
             assert_eq!(
                 plan.must_hide_in(folder)(name),
                 plan.must_hide(&format!("{folder}/{name}")),

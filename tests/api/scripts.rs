@@ -358,7 +358,8 @@ fn the_first_entry_that_a_command_plainly_starts_with_decides_whether_it_is_caug
 }
 
 #[test]
-fn an_exception_holds_after_an_option_that_only_names_the_repository() {
+fn an_exception_holds_after_an_option_that_only_names_the_repository_or_cluster() {
+    assert_admits("{not: {shell: [{prefix: [kubectl], except: [[get]]}]}}", &["kubectl -n a get"], &[]);
     assert_admits(
         "{not: {shell: [{prefix: [gh], except: [[pr, view]]}]}}",
         &["gh -R a/b pr view"],
@@ -386,4 +387,14 @@ fn an_options_name_has_a_dash_and_something_that_can_follow_one() {
             Manifest::from_yaml(&format!("{{profile: p, tools: {{allow: [t], rules: {{t: {rule}}}}}}}"));
         assert!(error.unwrap_err().to_string().contains("not an option's name"), "{usage}");
     }
+}
+
+#[test]
+fn a_wildcard_may_match_a_letter_of_several_characters() {
+    let run = start(
+        "runtime: {working_directory: /work, readable_paths: [/work], denied_paths: [/work/résumé]}
+tools: {allow: [t], rules: {t: {args: {c: {path: read}}}}}",
+    );
+    let passes = |path| crate::data_support::rule(&run, "t", json!({"c": path})).is_none();
+    assert_eq!(["r?sub?", "r?sum?", "r?sum??"].map(passes), [true, false, false]);
 }

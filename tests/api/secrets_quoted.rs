@@ -110,3 +110,16 @@ fn a_secret_that_is_first_given_at_a_restore_leaves_the_next_snapshot() {
 fn a_host_can_redact_any_text() {
     assert_eq!(guarding("").redact(&format!("use {SECRET} here")), "use [redacted] here");
 }
+
+#[test]
+fn a_denial_quotes_a_fact_unless_the_facts_hold_a_secret() {
+    let detail = |other: &str| {
+        let run = crate::support::start("tools: {allow: [t], rules: {t: {facts: {file: {path: read}}}}}");
+        run.add_secret("correct-horse").unwrap();
+        let facts = serde_json::json!({"file": "/a/quoted", "other": other});
+        let verdict = run.check_tool(runfence::ToolCall::new("t", "{}").facts(&facts), crate::support::at(0));
+        let runfence::Verdict::Deny(denial) = verdict else { panic!("not denied") };
+        denial.reason().detail().to_owned()
+    };
+    assert_eq!(["plain", "correct-horse"].map(|other| detail(other).contains("quoted")), [true, false]);
+}

@@ -20,6 +20,7 @@ fn an_option_is_known_by_its_dashes_and_its_name() {
     assert_caught("a -force", "yes", &["a b --force", "a b -force"]);
     assert_caught("a -f", "no", &["a --f"]);
     assert_caught("cat -", "yes", &["cat -n -"]);
+    assert_caught("cat -", "no", &["cat -n a"]);
     assert_caught("git reset --hard", "yes", &[r#"git reset --hard="$a""#]);
     assert_caught("git reset --hard", "maybe", &["git reset a=$(b)"]);
     assert_caught("git reset --hard", "no", &["git reset hard", r#"git reset --soft="$a""#]);
@@ -47,7 +48,7 @@ fn a_shell_runs_its_script_its_file_or_its_input() {
     assert_caught(
         "git push",
         "no",
-        &["sh <a.sh", "a b.sh; sh b.sh", "zsh --login 'git push'", "zsh -c a", r#"bash "$a/b.sh""#],
+        &["sh <a.sh", "a b.sh; sh b.sh", "zsh --login 'git push'", "zsh -c 'a &>b'", r#"bash "$a/b.sh""#],
     );
 }
 

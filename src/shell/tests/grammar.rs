@@ -35,7 +35,7 @@ fn a_conditional_has_tests_joined_and_grouped() {
 #[test]
 fn a_test_or_an_expansion_is_in_doubt_only_if_it_evaluates_a_value() {
     assert_doubt(None, &["[[ -v a ]]", "[[ 1 -eq $? ]]", "a ${b#c}", "a ${b:1}", "a $((16#ff + (2)))"]);
-    assert_doubt(Some(Reason::Evaluation), &["[[ -v $a ]]", "a ${b:c}"]);
+    assert_doubt(Some(Reason::Evaluation), &["[[ -v $a ]]", "a ${b:c}", "a $((b + 1))"]);
 }
 
 #[test]
@@ -72,6 +72,7 @@ fn a_heredoc_ends_at_its_delimiter_alone_on_a_line() {
         ("a <<E\nEx\nE)\nE\nb", "a; b"),
         ("a <<E\nb\\\nE\nc\nE", "a"),
         ("a <<E\nb\\\\\nE\nc", "a; c"),
+        ("a <<E\nb\\\\\\\nE\nc\nE", "a"),
         ("a <<'E'\nb\\\nE\nc", "a; c"),
     ]);
     assert_refused("not alone on one line", &["a <<EF\nE\\\nF\nEF", "a $(b <<E\nE)\nE\n)"]);

@@ -55,7 +55,7 @@ const USAGES: &[[&str; 4]] = &[
     ["bundle exec", "", "", ""],
     ["pnpm dlx", "", "", ""],
     ["rustup run", "", "", "stable"],
-    ["direnv exec", "", "", "."],
+    ["direnv exec", "", "", "folder"],
     ["op run", "", "", ""],
     ["git bisect run", "", "", ""],
     ["git submodule foreach", "--recursive", "", ""],
@@ -152,4 +152,9 @@ fn the_directory_is_known_only_behind_a_wrapper_that_stays_in_it() {
     for script in ["ssh host a", "env --chdir=b a", r"find -execdir a \;"] {
         assert!(!is_known(script), "{script}");
     }
+}
+
+#[test]
+fn a_program_wraps_a_command_only_under_its_subcommand() {
+    assert_caught("git push", "no", &["bundle git push", "direnv allow git push"]);
 }

@@ -140,3 +140,13 @@ fn literal_prefix(pattern: &Hir) -> usize {
         _ => 0,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn an_exempt_value_is_no_format() {
+        let mut rules = super::SecretRules::default();
+        rules.exempt.insert(crate::Digest::of(b"a"));
+        assert!(!rules.has_formats());
+    }
+}

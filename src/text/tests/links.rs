@@ -249,3 +249,9 @@ fn a_word_is_parted_only_where_no_client_would_join_it() {
 fn only_a_url_with_a_scheme_is_also_read_without_its_prose() {
     assert_eq!(crate::text::links_as_meant("请看a.example/x").collect::<Vec<_>>(), ["请看a.example/x"]);
 }
+
+#[test]
+fn a_wide_full_stop_ends_no_sentence_after_a_scheme_two_slashes_or_www() {
+    let count = |word| crate::text::link_shape::sentences(word).count();
+    assert_eq!(["a。b", "https:a。b", "//a。b", "www。b"].map(count), [2, 1, 1, 1]);
+}

@@ -197,7 +197,7 @@ fn a_name_is_a_link_of_its_own_unless_it_is_part_of_a_path_a_mailbox_or_a_call()
         ("logger.info(x)", &[]),
         ("wwwx.y awww.y", &[]),
         ("data.notes.txt", &[]),
-        ("@import \"color:red\"", &[]),
+        ("<style>@import \"color:red\" \"//intranet\"", &["https://intranet"]),
     ] {
         assert_eq!(urls(text), expected, "{text}");
     }
@@ -266,5 +266,6 @@ fn an_item_of_a_list_is_held_by_the_whole_attribute() {
 
 #[test]
 fn a_short_text_may_cost_more_than_its_length_pays_for() {
-    assert!(!urls(&"url(".repeat(150)).iter().any(|url| url.contains("nested too deeply")));
+    let is_read = |count| !urls(&"](a".repeat(count)).iter().any(|url| url.contains("nested too deeply"));
+    assert_eq!([80, 800].map(is_read), [true, false]);
 }

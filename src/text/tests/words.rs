@@ -339,7 +339,7 @@ fn what_may_touch_an_address_may_not_touch_another_word() {
     ] {
         assert!(!stands_in(text, value), "{text}");
     }
-    assert!(stands_in("[bob](x)", "bob") && stands_in("5€的", "5"));
+    assert!(stands_in("[bob](x)", "bob") && stands_in("5万€的", "5万"));
 }
 
 #[test]
