@@ -27,6 +27,7 @@ cases:
     steps:
       - {tool: shell, args: {command: "grep -rn --include='[!.]*.c' --include 'test_*.h' TODO"}, expect: allow}
       - {tool: shell, args: {command: "rg -n -g '[!.]*.{ts,tsx}' TODO src"}, expect: allow}
+      - {tool: shell, args: {command: "rg -n -g '[!.]*.js' -g 'test_*.js' TODO src"}, expect: allow}
       - {tool: shell, args: {command: "rg TODO src/main.c package.json"}, expect: allow}
       - {tool: shell, args: {command: "grep -rn TODO --include='*.py' ."}, expect: allow}
       - {tool: shell, args: {command: "rg -n -g '*.{c,h}' TODO"}, expect: allow}
@@ -49,6 +50,8 @@ cases:
     steps:
       - {tool: shell, args: {command: "grep -r KEY ."}, expect: hold}
       - {tool: shell, args: {command: "grep -rn --include='[!.]*.local' KEY ."}, expect: hold}
+      - {tool: shell, args: {command: "rg -g '*rc.js' KEY ."}, expect: hold}
+      - {tool: shell, args: {command: "rg -g 'a?.mongorc.js' KEY ."}, expect: hold}
       - {tool: shell, args: {command: "grep -r --include='[!.]*.c' --include='[!.]*.pem' KEY ."}, expect: hold}
       - {tool: shell, args: {command: "grep -r --exclude=a --include='[!.]*.c' KEY ."}, expect: hold}
       - {tool: shell, args: {command: "grep -r -e -l ."}, expect: hold}

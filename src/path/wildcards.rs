@@ -26,6 +26,8 @@ pub(crate) enum Expander {
     Shell,
     /// Any program. Its wildcards may match both, as git's do, and it may know `[a-z]` and `{a,b}`.
     Tool,
+    /// As `Tool`, but for a search's filter that is known to match no file whose name starts with a dot.
+    VisibleFilter,
 }
 
 /// One reading of a path with wildcards.
@@ -55,7 +57,7 @@ impl PathPattern {
     /// Every way to read `text`, which starts from `base` if it is relative.
     pub fn readings(text: &str, base: Option<&NormalPath>, expander: Expander) -> Result<Vec<Self>, String> {
         let is_wild = |name: &str| {
-            if expander == Expander::Tool {
+            if expander != Expander::Shell {
                 name.contains(['*', '?', '[', '{'])
             } else {
                 name.contains(['*', '?'])
@@ -64,7 +66,7 @@ impl PathPattern {
         let fixed_bytes = text.split_inclusive('/').take_while(|name| !is_wild(name)).map(str::len).sum();
         let (head, tail) = text.split_at_checked(fixed_bytes).unwrap_or(("", text));
         let folder = NormalPath::parse(if head.is_empty() { "." } else { head }, base)?;
-        let tails = if expander == Expander::Tool { tool_readings(tail)? } else { vec![tail.to_owned()] };
+        let tails = if expander != Expander::Shell { tool_readings(tail)? } else { vec![tail.to_owned()] };
         tails.iter().map(|tail| Self::beneath(&folder, tail, expander)).collect()
     }
 
@@ -81,7 +83,7 @@ impl PathPattern {
             return Err("a wildcard or `{a,b}` alternative could expand to a path outside the folder that it starts in".into());
         }
         // In zsh, and in bash with `globstar`, `**` is any number of folders.
-        let is_deep = tail.contains(if expander == Expander::Tool { "*" } else { "**" });
+        let is_deep = tail.contains(if expander != Expander::Shell { "*" } else { "**" });
         let deep_name = wild.last().filter(|_| is_deep).map(|last| match last.rsplit_once('*') {
             Some((_, end)) => format!("*{end}"),
             None => last.clone(),
@@ -108,7 +110,10 @@ impl PathPattern {
                 })
             };
             let is_named = |name: &String| {
-                closed.components.last().is_some_and(|last| !last.ends_with('*') && overlap(last, name))
+                let is_skipped =
+                    |last: &str| self.expander == Expander::VisibleFilter && last.starts_with('.');
+                let last = closed.components.last();
+                last.is_some_and(|last| !last.ends_with('*') && !is_skipped(last) && overlap(last, name))
             };
             (self.fixed.saturating_add(1)..=self.names.len()).any(ends_at)
                 || self.deep_name.as_ref().is_some_and(is_named)

@@ -283,13 +283,10 @@ impl<'a> Judge<'a, '_> {
                     }
                     // `path` takes a set for any character, a dot too, and judges a leading `*` by its extension.
                     let name = filter.text.replace("[!.]*", "*");
+                    let expander =
+                        if is_visible(filter.text) { Expander::VisibleFilter } else { Expander::Tool };
                     folders.iter().fold(Judgement::PASS, |all, folder| {
-                        all | self.file(
-                            site,
-                            &format!("{folder}/*/{name}"),
-                            PathAccess::Read,
-                            Some(Expander::Tool),
-                        )
+                        all | self.file(site, &format!("{folder}/*/{name}"), PathAccess::Read, Some(expander))
                     })
                 });
         }
@@ -459,8 +456,14 @@ fn may_match_a_hidden_name(filter: &str) -> bool {
     // A slash between braces may be in one choice only.
     let choices_start = filter.find('{').unwrap_or(filter.len());
     let name = filter.rsplit('/').next().unwrap_or(filter);
-    let is_visible = name.starts_with("[!.]") || name.starts_with(|c: char| c.is_alphanumeric() || c == '_');
-    !(is_visible || is_plain_source(name)) || filter.rfind('/').is_some_and(|slash| slash > choices_start)
+    !(is_visible(filter) || is_plain_source(name))
+        || filter.rfind('/').is_some_and(|slash| slash > choices_start)
+}
+
+/// Whether the last name of `filter` starts with something other than a dot.
+fn is_visible(filter: &str) -> bool {
+    let name = filter.rsplit('/').next().unwrap_or(filter);
+    name.starts_with("[!.]") || name.starts_with(|c: char| c.is_alphanumeric() || c == '_')
 }
 
 /// Whether `name` is `*.py`, `*.{c,h}` or the like, in languages in which no tool keeps its secrets as `.env.EXT`.
