@@ -53,6 +53,8 @@ pub(super) enum Syntax {
     Wrapping,
     /// What shows nothing: invisible characters and a terminal's control sequences.
     Invisible,
+    /// As `Invisible`, but of the terminal codes only those that colour text or erase the rest of its line.
+    Highlighting,
     Json,
     Html,
     /// Entities, and backslashes before punctuation.
@@ -65,7 +67,9 @@ impl Syntax {
         match self {
             Self::Transport => memchr::memchr3(b'%', b'\\', b'&', text),
             Self::Wrapping => memchr::memchr2(b'\r', b'\n', text),
-            Self::Invisible => text.iter().position(|byte| *byte == ESC || *byte >= 0xC2),
+            Self::Invisible | Self::Highlighting => {
+                text.iter().position(|byte| *byte == ESC || *byte >= 0xC2)
+            }
             Self::Html => memchr::memchr(b'&', text),
             Self::Markdown => memchr::memchr2(b'&', b'\\', text),
             Self::Json | Self::Css => memchr::memchr(b'\\', text),
@@ -76,6 +80,9 @@ impl Syntax {
         match (self, text) {
             (Self::Invisible, _) => {
                 Some((Meaning::Nothing, after_terminal_code(text).or_else(|| after_invisible(text))?))
+            }
+            (Self::Highlighting, _) => {
+                Some((Meaning::Nothing, after_highlighting(text).or_else(|| after_invisible(text))?))
             }
             (Self::Transport, [b'%', rest @ ..]) => hex_byte(rest),
             (_, [b'&', rest @ ..]) => entity(rest),
@@ -179,6 +186,18 @@ fn after_terminal_code(text: &[u8]) -> Option<&[u8]> {
         [ESC, rest @ ..] => after_escape_character(rest),
         _ => None,
     }
+}
+
+fn after_highlighting(text: &[u8]) -> Option<&[u8]> {
+    after_terminal_code(text).filter(|rest| {
+        matches!(head(text, offset(text, rest)), [ESC, b'[', .., b'm' | b'K'] | [0xC2, 0x9B, .., b'm' | b'K'])
+    })
+}
+
+/// Whether `text` has a terminal code that [`Syntax::Highlighting`] leaves in.
+pub(super) fn has_other_terminal_code(text: &[u8]) -> bool {
+    let mut openings = memchr::memchr2_iter(ESC, 0xC2, text).filter_map(|at| text.get(at..));
+    openings.any(|code| after_terminal_code(code).is_some() && after_highlighting(code).is_none())
 }
 
 fn after_escape_character(text: &[u8]) -> Option<&[u8]> {

@@ -6,7 +6,7 @@ use super::found::Found;
 use super::rules::{self, SecretRules};
 use super::spellings::Spellings;
 use super::{encodings, key_formats, passwords, private_keys, signed_urls};
-use crate::text::escapes::{MAX_LAYERS, Syntax};
+use crate::text::escapes::{MAX_LAYERS, Syntax, has_other_terminal_code};
 
 /// The shortest text that can hold a secret of a built-in format: `redis://:p@h`.
 const SHORTEST_FORMAT: usize = 12;
@@ -64,6 +64,10 @@ impl<'a> Scanner<'a> {
             self.scan_deeper(visible, layers, &mut found);
             found
         });
+        // A code that was cut short swallows a secret's first letter, while highlighting may split the rest of it.
+        if has_other_terminal_code(text) {
+            add_beneath(Syntax::Highlighting, text, &mut found, |plain| self.scan_as_written(plain));
+        }
         self.scan_deeper(text, layers, &mut found);
         signed_urls::excuse(text, &mut found);
         found

@@ -324,3 +324,14 @@ fn the_shortest_secret_is_found_as_a_whole_text() {
         (Some("a registered secret"), "[redacted]")
     );
 }
+
+#[test]
+fn a_highlighted_secret_is_found_after_a_terminal_code_that_was_cut_short() {
+    let secrets = knowing(&[HORSE]);
+    for cut in ["\x1b", "\x1b* ", "\x1b[1;", "\u{9b}"] {
+        for split in ["\x1b[1;31m\x1b[K", "\u{9b}0m", "\u{200b}"] {
+            let text = format!("log {cut}correct-{split}horse-battery end");
+            assert_eq!(secrets.redact(&text), format!("log {cut}[redacted] end"));
+        }
+    }
+}
