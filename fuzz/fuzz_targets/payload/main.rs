@@ -171,7 +171,12 @@ fn text_result(run: &Run, text: &str, choice: usize) {
     assert_eq!(shown, run.redact(text));
     assert!(!holds_secret(&shown) && (shown == text || shown.contains(MARKER)));
     assert_eq!(run.redact(&shown), shown, "redacting left a secret");
-    assert_eq!(run.check_reply(text, at(0)).is_ok(), shown == text);
+    // A reply's links are also searched as a renderer reads them, which can show a secret that the text hides.
+    let may_link = text.contains(['/', '\\', '&', '@']);
+    match run.check_reply(text, at(0)) {
+        Ok(()) => assert_eq!(shown, text),
+        Err(denial) => assert!(denial.rule() == Rule::SecretDetected && (shown != text || may_link)),
+    }
 
     // The space keeps a backslash in the text from escaping the spelling's own.
     let spelling = &SPELLINGS[choice % SPELLINGS.len()];
