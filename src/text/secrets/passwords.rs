@@ -117,7 +117,8 @@ fn url_password(text: &[u8], start: usize) -> Option<Range<usize>> {
 
     let (password, host) = rest.split_at_checked(length)?;
     // `docker://name:tag@sha256:…` names an image.
-    let is_image = host.starts_with(b"@sha256:");
+    let in_tag = |byte: &u8| byte.is_ascii_alphanumeric() || b"_.-".contains(byte);
+    let is_image = host.starts_with(b"@sha256:") && password.iter().all(in_tag);
     let start = start.saturating_add(offset(url, rest));
     (!is_image && !is_any_stand_in(password)).then(|| start..start.saturating_add(length))
 }

@@ -335,3 +335,10 @@ fn a_highlighted_secret_is_found_after_a_terminal_code_that_was_cut_short() {
         }
     }
 }
+
+#[test]
+fn only_what_could_be_a_tag_is_spared_before_an_images_digest() {
+    let redacted = |text| Secrets::default().redact(text);
+    assert_eq!(redacted("docker://app:v1.2_rc-3@sha256:0a1b"), "docker://app:v1.2_rc-3@sha256:0a1b");
+    assert_eq!(redacted("postgres://app:made-up@db@sha256:0a1b"), "postgres://app:[redacted]@sha256:0a1b");
+}
