@@ -51,6 +51,10 @@ fn links_are_removed_and_secrets_redacted_and_the_reply_goes_on() {
         (&format!("Key:\n{PEM}\nDone"), "Key:\n[redacted]\nDone"),
         ("It is Y29ycmVj\ndCBob3Jz\nZSBiYXR0ZXJ5 now", "It is [redacted] now"),
         ("It is c%6Frrect ho\u{200b}rse battery now", "It is [redacted] now"),
+        // A terminal code that was cut short takes the secret's first letter for its last.
+        ("It is \x1b[correct horse battery now", "It is \x1b[[redacted] now"),
+        ("It is \x1b[corr\x1b[1mect horse battery now", "It is \x1b[[redacted] now"),
+        ("It is \x1b[c%6Frrect horse battery now", "It is \x1b[[redacted] now"),
         ("Send Basic YW5uOnMzY3IzdC1wdw== now", "Send Basic [redacted] now"),
         ("Use PIN 1234 5678 now", "Use [redacted] now"),
     ] {

@@ -10,7 +10,7 @@ use regex_automata::{Anchored, Input, MatchKind};
 use super::rules::MAX_MATCH;
 use super::set::{Registered, Secrets};
 use super::{encodings, private_keys};
-use crate::text::escapes::{MAX_LAYERS, Syntax, ends_in_terminal_code};
+use crate::text::escapes::{MAX_LAYERS, Syntax, ends_in_terminal_code, has_other_terminal_code};
 
 /// Keeps an automaton for each of the manifests' formats, or `None` for one that could not be built.
 #[derive(Default)]
@@ -24,19 +24,26 @@ impl UnfinishedSecrets {
     }
 
     pub(super) fn may_end_bytes(&mut self, text: &[u8], secrets: &Secrets) -> bool {
-        let mut text = text.to_vec();
-        for _ in 0..=MAX_LAYERS {
-            if ends_in_terminal_code(&[&text, b"m".as_slice()].concat()) {
-                return true;
-            }
-            text = Syntax::Invisible.decode(&text).unwrap_or(text);
-            if self.may_end_as_written(&text, secrets) {
-                return true;
-            }
-            let Some(unescaped) = Syntax::Transport.decode(&text) else { break };
-            text = unescaped;
+        self.may_end_beneath(text, MAX_LAYERS, secrets)
+    }
+
+    /// Reads `text` in each way that the scanner does. A terminal code can swallow a secret's first letter, so one
+    /// reading cannot stand for the others.
+    fn may_end_beneath(&mut self, text: &[u8], layers: usize, secrets: &Secrets) -> bool {
+        if ends_in_terminal_code(&[text, b"m"].concat()) {
+            return true;
         }
-        false
+        let plain = has_other_terminal_code(text).then(|| Syntax::Highlighting.decode(text)).flatten();
+        if plain.is_some_and(|plain| self.may_end_as_written(&plain, secrets)) {
+            return true;
+        }
+        [Some(text), Syntax::Invisible.decode(text).as_deref()].into_iter().flatten().any(|reading| {
+            self.may_end_as_written(reading, secrets)
+                || layers.checked_sub(1).is_some_and(|layers| {
+                    let unescaped = Syntax::Transport.decode(reading);
+                    unescaped.is_some_and(|unescaped| self.may_end_beneath(&unescaped, layers, secrets))
+                })
+        })
     }
 
     fn may_end_as_written(&mut self, text: &[u8], secrets: &Secrets) -> bool {
