@@ -152,4 +152,6 @@ pub(super) struct Preceding {
     pub(super) tag: bool,
     /// CSS that takes a bare string for a URL.
     pub(super) string_urls: bool,
+    /// What may name a variable of CSS.
+    pub(super) variable: bool,
 }

@@ -63,6 +63,24 @@ fn links_are_removed_and_secrets_redacted_and_the_reply_goes_on() {
 }
 
 #[test]
+fn css_cannot_load_a_string_that_a_stream_has_already_shown() {
+    let run = guarded();
+    for name in ["--a", "-\\-a", "&#45;-a"] {
+        let variable = format!("<p style='{name}: \"//intranet\" ; background: ");
+        let reply = format!("{variable}image-set(var(--a)) '> Bye");
+        assert!(run.check_reply(&reply, at(0)).is_err());
+        assert_eq!(shown(&run, characters(&reply)), format!("{variable}[link removed] '> Bye"));
+    }
+    for honest in [
+        "<p style='background: image-set(\"https://help.example/a\" 1x)'>",
+        "<p style='--a:\"/b.png\";background:image-set(var(--a))&#59;'>",
+        "<p> takes `--a: 1` and `image-set(var(--a))`\n",
+    ] {
+        assert_eq!(shown(&run, characters(honest)), honest);
+    }
+}
+
+#[test]
 fn only_what_could_become_a_link_or_a_secret_is_held_back() {
     for (text, so_far) in [
         ("The parcel left on Mon", "The parcel left on "),
