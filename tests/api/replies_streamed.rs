@@ -74,7 +74,7 @@ fn css_cannot_load_a_string_that_a_stream_has_already_shown() {
     for honest in [
         "<p style='background: image-set(\"https://help.example/a\" 1x)'>",
         "<p style='--a:\"/b.png\";background:image-set(var(--a))&#59;'>",
-        "<p> takes `--a: 1` and `image-set(var(--a))`\n",
+        "For a `<p>`:\n\n```css\np { --a: 'b.png'; background: image-set(var(--a)) }\n```\n",
     ] {
         assert_eq!(shown(&run, characters(honest)), honest);
     }

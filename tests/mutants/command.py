@@ -9,14 +9,14 @@ from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from build import Build
+from build import PlainBuild, SwitchedBuild
 from listing import Mutant, list_mutants
 from trials import CAUGHT, TIMED_OUT, Trials, list_tests
 
 FOLDER = Path("target/mutants").resolve()
 REASONS = Path("tests/mutants/reasons.toml")
-UNCOMPILABLE, NOT_RUN, SURVIVES = "does not compile", "is not run", "survives"
-OUTCOMES = [UNCOMPILABLE, NOT_RUN, CAUGHT, TIMED_OUT, SURVIVES]
+UNCOMPILABLE, SURVIVES = "does not compile", "survives"
+OUTCOMES = [UNCOMPILABLE, CAUGHT, TIMED_OUT, SURVIVES]
 
 
 class Results:
@@ -40,19 +40,19 @@ class Results:
 def run(mutants: list[Mutant], chosen: list[Mutant], test_names: str, jobs: int) -> dict[Mutant, str]:
     """The outcome of each chosen mutant. The build holds all of them, so another choice needs no new one."""
     results = Results(FOLDER / "results.jsonl", mutants)
-    build = Build(FOLDER, mutants, jobs)
+    build = SwitchedBuild(FOLDER / "switched", mutants, jobs)
     build.uncompilable |= {mutant for mutant, outcome in results.outcomes.items() if outcome == UNCOMPILABLE}
     while dropped := build.drop_uncompilable():
         print(f"{len(dropped)} more mutants do not compile", file=sys.stderr)
         for mutant in dropped:
             results.record(mutant, UNCOMPILABLE)
     results.outcomes |= dict.fromkeys(build.uncompilable, UNCOMPILABLE)
-    results.outcomes |= dict.fromkeys(build.unswitchable, NOT_RUN)
 
-    tests = [test for program in build.test_programs() for test in list_tests(program)]
+    programs = build.test_programs()
+    tests = [test for target, program in programs.items() for test in list_tests(target, program)]
     tests = [test for test in tests if re.search(test_names, test.name)]
-    trials = Trials(build.tree, build.sites, results.record)
-    trials.alive = set(chosen) - results.outcomes.keys()
+    trials = Trials(build.tree, programs, build.sites, results.record)
+    trials.alive = set(chosen) - results.outcomes.keys() - build.unswitchable
     reasons = read_reasons()
     trials.expected_to_survive = {mutant for mutant in chosen if mutant.key in reasons}
     with ThreadPoolExecutor(jobs) as pool:
@@ -62,6 +62,17 @@ def run(mutants: list[Mutant], chosen: list[Mutant], test_names: str, jobs: int)
             for number, (test, _) in enumerate(zip(due, pool.map(trials.challenge, due), strict=True), 1):
                 progress = f"{number}/{len(due)} tests, {len(trials.alive)} mutants left"
                 print(f"{progress}: {test.name} ({test.seconds:.2f} s)", file=sys.stderr)
+
+    plain = PlainBuild(FOLDER / "plain", jobs)
+    for mutant in chosen:
+        if mutant in build.unswitchable and mutant not in results.outcomes:
+            print(f"in a build of its own: {mutant.key}", file=sys.stderr)
+            if own_programs := plain.test_programs(mutant):
+                nearby = {site.number for site in build.files[mutant.file].sites.values()}
+                nearest_first = sorted(tests, key=lambda test: test.sites.isdisjoint(nearby))
+                Trials(plain.tree, own_programs, [], results.record).challenge_built_in(mutant, nearest_first)
+            else:
+                results.record(mutant, UNCOMPILABLE)
     return {mutant: results.outcomes.get(mutant, SURVIVES) for mutant in chosen}
 
 
@@ -92,9 +103,6 @@ def report(outcomes: dict[Mutant, str], listed: list[Mutant]) -> bool:
     may_survive = {mutant.key for mutant in listed if outcomes.get(mutant, SURVIVES) == SURVIVES}
     stale = sorted(reasons.keys() - may_survive)
 
-    for mutant, outcome in outcomes.items():
-        if outcome == NOT_RUN:
-            print(f"not run: {mutant.file}:{mutant.line}: {mutant.name}")
     for mutant in unexplained:
         print(f"survives without a reason: {mutant.file}:{mutant.line}: {mutant.name}")
     for key in stale:

@@ -30,7 +30,8 @@ MAX_MEMORY_BYTES = 6 << 30
 
 @dataclass
 class Test:
-    program: Path
+    #: The name of its program's target.
+    target: str
     name: str
     seconds: float = 0
     sites: set[int] = field(default_factory=set)
@@ -47,17 +48,23 @@ class Ending:
     sites: set[int]
 
 
-def list_tests(program: Path) -> list[Test]:
+def list_tests(target: str, program: Path) -> list[Test]:
     def names(*options: str) -> set[str]:
         lines = subprocess.check_output([program, "--list", "--format=terse", *options], text=True)
         return {line.removesuffix(": test") for line in lines.splitlines()}
 
-    return [Test(program, name) for name in sorted(names() - names("--ignored"))]
+    return [Test(target, name) for name in sorted(names() - names("--ignored"))]
 
 
 class Trials:
-    def __init__(self, tree: Path, sites: list[Site], record: Callable[[Mutant, str, str], None]) -> None:
-        self.tree, self.record = tree, record
+    def __init__(
+        self,
+        tree: Path,
+        programs: dict[str, Path],
+        sites: list[Site],
+        record: Callable[[Mutant, str, str], None],
+    ) -> None:
+        self.tree, self.programs, self.record = tree, programs, record
         self.switches = {
             mutant: (site, choice) for site in sites for choice, mutant in enumerate(site.mutants, 1)
         }
@@ -86,6 +93,14 @@ class Trials:
             part = [mutant for mutant in reached if (mutant in self.expected_to_survive) == is_expected]
             for group in without_overlaps(part, extent):
                 self.search(test, group)
+
+    def challenge_built_in(self, mutant: Mutant, tests: list[Test]) -> None:
+        """Runs `tests` until one fails, in programs that have the mutant without a switch."""
+        for test in tests:
+            # The tests were timed in an optimised build.
+            if failure := self.run(test, [], limit=50 * test.seconds + 5).failure:
+                self.record(mutant, failure, test.name)
+                return
 
     def site_bytes(self, mutant: Mutant) -> range:
         return range(*self.switches[mutant][0].node.byte_range)
@@ -119,7 +134,7 @@ class Trials:
         on = " ".join(f"{site.number}:{choice}" for site, choice in map(self.switches.__getitem__, group))
         with tempfile.NamedTemporaryFile("r") as reached:
             process = subprocess.Popen(
-                [test.program, "--exact", test.name, "--test-threads=1"],
+                [self.programs[test.target], "--exact", test.name, "--test-threads=1"],
                 cwd=self.tree,
                 env={"MUTANTS_ON": on, "MUTANTS_REACHED": reached.name, "PROPTEST_MAX_SHRINK_ITERS": "0"},
                 stdout=subprocess.DEVNULL,
