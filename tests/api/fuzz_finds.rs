@@ -97,6 +97,27 @@ fn a_run_that_has_no_chain_to_log_to_is_not_restored() {
 }
 
 #[test]
+fn a_signed_delta_that_does_not_follow_its_base_is_refused() {
+    let keys = Keys::new("k1", &ROOT_KEY).unwrap();
+    let enforcer =
+        || fed(Enforcer::with_options(manifest(CHILD), &keys, EnforcerOptions::new().deltas()).unwrap());
+    let run = enforcer().start(new_run("run_1"), at(0)).unwrap();
+    let save = || {
+        let checkpoint = run.save(at(0)).unwrap();
+        let record = checkpoint.snapshot().bytes().to_vec();
+        checkpoint.confirm();
+        record
+    };
+    let base = save();
+    let _open = run.check_tool(ToolCall::new("pay", "{}"), at(0));
+    let delta = save();
+    let restore =
+        |delta: &[u8]| enforcer().restore(SavedRun::from_records("run_1".parse()?, [&*base, delta]), at(0));
+    restore(&signed_anew(&delta, |_| {})).unwrap();
+    assert_unsound(restore(&with(&delta, "/delta/rest/sequence", json!(9))), "a later sequence");
+}
+
+#[test]
 fn a_signed_ledger_that_no_run_could_have_written_is_refused() {
     let (snapshot, ledger) = stored();
     let run = restore(&snapshot).unwrap();
