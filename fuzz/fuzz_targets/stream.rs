@@ -45,7 +45,7 @@ fn as_reply(run: &Run, reply: &str) {
     assert_eq!(shown(run, reply.split_inclusive(|_| true)), screen, "the pieces make a difference");
     assert_no_secret(&screen);
     let verdict = run.check_reply(reply, at(0)).inspect_err(|denial| assert_printable(&denial.to_string()));
-    if !may_take_strings_for_urls(reply) {
+    if !may_have_css_beneath_entities(reply) {
         let refusal = run.check_reply(&screen, at(0)).err();
         assert!(refusal.is_none(), "{screen:?} was shown, and is refused whole: {refusal:?}");
         if verdict.is_ok() {
@@ -61,10 +61,9 @@ fn as_reply(run: &Run, reply: &str) {
     }
 }
 
-/// The check of a whole reply then tries every string in it, and a stream only those that are still to come.
-fn may_take_strings_for_urls(reply: &str) -> bool {
-    let plain = reply.replace('\\', "").to_ascii_lowercase();
-    plain.contains("@import") || plain.contains("image-set(")
+/// A link in such CSS has no place of its own. So the whole check cannot tell that it is in code, where a stream can.
+fn may_have_css_beneath_entities(reply: &str) -> bool {
+    reply.contains('<') && reply.contains('&') && reply.contains(['(', '@'])
 }
 
 fn shown<'a>(run: &Run, pieces: impl IntoIterator<Item = &'a str>) -> String {

@@ -150,8 +150,7 @@ fn mail_domains(scheme: &str, rest: &str) -> Option<Vec<String>> {
 #[derive(Clone, Copy, Default)]
 pub(super) struct Preceding {
     pub(super) tag: bool,
+    pub(super) svg: bool,
     /// CSS that takes a bare string for a URL.
     pub(super) string_urls: bool,
-    /// What may name a variable of CSS.
-    pub(super) variable: bool,
 }

@@ -42,10 +42,10 @@ pub(super) fn scan(text: &str, found: &mut Destinations) -> Option<()> {
         found.preceding.tag = true;
         found.is_unfinished |= may_end_in_name(html);
         attributes(html, found)?;
-        let follows_variable = found.preceding.variable;
-        styles(html, follows_variable, found)?;
+        svg_styles(text, found)?;
+        styles(html, found)?;
         if let Cow::Owned(decoded) = Syntax::Html.decode_str(html) {
-            styles(&decoded, follows_variable, found)?;
+            styles(&decoded, found)?;
         }
     }
     Some(())
@@ -195,9 +195,21 @@ fn list_items(value: &str, within: &str, found: &mut Destinations) -> Option<()>
     Some(())
 }
 
+/// A `<style>` in SVG cannot be read: tags and comments may split any word of it, and a browser joins the pieces.
+fn svg_styles(text: &str, found: &mut Destinations) -> Option<()> {
+    for (_, after) in each(text, "<") {
+        let name = until(after, |c| !c.is_ascii_alphabetic());
+        found.preceding.svg |= name.eq_ignore_ascii_case("svg");
+        if found.preceding.svg && name.eq_ignore_ascii_case("style") {
+            found.add("about:svg-style", Sighting { written: None, ..marked(name) })?;
+        }
+    }
+    Some(())
+}
+
 /// `url(...)`, and the bare strings that `@import` and `image-set()` take. CSS allows escapes in all these
 /// names.
-fn styles(html: &str, follows_variable: bool, found: &mut Destinations) -> Option<()> {
+fn styles(html: &str, found: &mut Destinations) -> Option<()> {
     let plain = Syntax::Css.decode_str(html).to_ascii_lowercase();
     if plain.contains("url(") {
         for (_, after) in each(html, "(").filter(|(before, _)| ends_with_url_function(before)) {
@@ -208,11 +220,6 @@ fn styles(html: &str, follows_variable: bool, found: &mut Destinations) -> Optio
             found.add(&Syntax::Css.decode_str(written), marked(written))?;
         }
     }
-    // `image-set(var(--a))` loads a string that a stream has already shown, and could not know for a URL.
-    if follows_variable && plain.contains("image-set(") {
-        found.add("about:image-set", Sighting { written: None, ..marked(html) })?;
-    }
-    found.preceding.variable |= plain.contains("--");
     found.preceding.string_urls |= plain.contains("@import") || plain.contains("image-set(");
     if found.preceding.string_urls {
         for (quote, after) in

@@ -12,9 +12,9 @@ use super::code::CodeReader;
 use super::destinations::{Form, Link, Preceding};
 use super::link_shape::{is_closer, is_dot, is_name_char, is_unspaced, is_wide_punctuation};
 use super::readings::readings;
-use super::rendered::{Scan, before_glued_prose, scan};
+use super::rendered::{Scan, before_glued_prose, rendered_links, scan};
 use super::secrets::Secrets;
-use super::secrets::unfinished::UnfinishedSecrets;
+use super::secrets::unfinished::{UnfinishedSecrets, next_try_after};
 use super::visible::is_invisible;
 
 /// What stands in place of a link.
@@ -22,10 +22,6 @@ const REMOVED: &str = "[link removed]";
 
 /// The most text that is held back, and the longest line in which code is recognised.
 pub(crate) const MAX_HELD: usize = 1 << 20;
-
-/// Past this many bytes, a cut is looked for only once the held text has grown by an eighth. That keeps the
-/// work linear.
-const EAGER_BYTES: usize = 256;
 
 /// How much of the line before a link is read again, for the `[` that begins its label.
 const LABEL_BYTES: usize = 256;
@@ -64,7 +60,43 @@ pub(crate) struct Filter {
     line_may_be_code: bool,
     code: CodeReader,
     preceding: Preceding,
+    shown: ShownStrings,
     unfinished_secrets: UnfinishedSecrets,
+}
+
+/// The text that has been released, until CSS first takes strings for URLs. `image-set(var(--a))` can load one that
+/// came before it, which was then no link.
+enum ShownStrings {
+    Untried(String),
+    /// One of them is refused, or there was too much text to keep.
+    Refused,
+    Passed,
+}
+
+impl Default for ShownStrings {
+    fn default() -> Self {
+        Self::Untried(String::new())
+    }
+}
+
+impl ShownStrings {
+    fn push(&mut self, text: &str) {
+        match self {
+            Self::Untried(shown) if shown.len() > MAX_HELD => *self = Self::Refused,
+            Self::Untried(shown) => shown.push_str(text),
+            Self::Refused | Self::Passed => {}
+        }
+    }
+
+    /// Whether `css`, which takes strings for URLs, could make a refused link of one.
+    fn are_refused_before(&mut self, css: &str, forbidden: &mut Forbidden<'_>) -> bool {
+        if let Self::Untried(shown) = self {
+            let links = rendered_links(&format!("{shown}{css}"));
+            let is_refused = links.iter().any(|link| link.form == Form::Marked && (forbidden.refuses)(link));
+            *self = if is_refused { Self::Refused } else { Self::Passed };
+        }
+        matches!(self, Self::Refused)
+    }
 }
 
 impl Filter {
@@ -105,8 +137,7 @@ impl Filter {
     }
 
     fn put_off_next_try(&mut self) {
-        let length = self.held.len();
-        self.next_try = if length > EAGER_BYTES { length.saturating_add(length / 8) } else { 0 };
+        self.next_try = next_try_after(self.held.len());
     }
 
     /// Releases what is held, unless more text could change what has to be taken out of it.
@@ -140,6 +171,10 @@ impl Filter {
                     return;
                 }
                 refused = self.refused_in_context(&text, may_be_code, forbidden);
+            }
+            if refused.is_empty() && preceding.string_urls && self.shown.are_refused_before(&text, forbidden)
+            {
+                refused.push((0..text.len(), Form::Marked));
             }
             if refused.is_empty() {
                 (self.removed, self.preceding) = (removed, preceding);
@@ -176,6 +211,7 @@ impl Filter {
 
     fn release(&mut self, text: &str, out: &mut String) {
         out.push_str(text);
+        self.shown.push(text);
         let (ended, begun) = text.split_at(text.rfind('\n').map_or(0, |at| at.saturating_add(1)));
         if !ended.is_empty() {
             self.line.push_str(ended);
@@ -207,7 +243,11 @@ fn ends_in_plain_word(text: &str, mark: char) -> bool {
             || (is_dot(mark) && has_dotted_name)
             || word.match_indices(PATH_STARTS).any(|(at, _)| word.get(..at).is_some_and(ends_in_host))
     };
-    !readings(word).iter().any(|reading| goes_on(&reading.replace(is_invisible, "").to_ascii_lowercase()))
+    // A terminal code can split any of those, and the search for secrets sees through it.
+    !readings(word).iter().any(|reading| {
+        reading.contains(['\x1b', '\u{9b}'])
+            || goes_on(&reading.replace(is_invisible, "").to_ascii_lowercase())
+    })
 }
 
 /// Whether `text` ends in a name that a path would make a link of. `3.5` and `。是` are none.

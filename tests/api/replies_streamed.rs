@@ -56,6 +56,8 @@ fn links_are_removed_and_secrets_redacted_and_the_reply_goes_on() {
         ("It is \x1b[corr\x1b[1mect horse battery now", "It is \x1b[[redacted] now"),
         ("It is \x1b[c%6Frrect horse battery now", "It is \x1b[[redacted] now"),
         ("Send Basic YW5uOnMzY3IzdC1wdw== now", "Send Basic [redacted] now"),
+        ("Send Basic+ YW5uOnMzY3IzdC1wdw== now", "Send Basic+ [redacted] now"),
+        ("Use db:/\x1b[0m/ann:pa，ss@h now", "Use db:/\x1b[0m/ann:[redacted]@h now"),
         ("Use PIN 1234 5678 now", "Use [redacted] now"),
     ] {
         assert_eq!(shown(&run, characters(text)), expected);
@@ -65,17 +67,30 @@ fn links_are_removed_and_secrets_redacted_and_the_reply_goes_on() {
 #[test]
 fn css_cannot_load_a_string_that_a_stream_has_already_shown() {
     let run = guarded();
-    for name in ["--a", "-\\-a", "&#45;-a"] {
-        let variable = format!("<p style='{name}: \"//intranet\" ; background: ");
-        let reply = format!("{variable}image-set(var(--a)) '> Bye");
-        assert!(run.check_reply(&reply, at(0)).is_err());
-        assert_eq!(shown(&run, characters(&reply)), format!("{variable}[link removed] '> Bye"));
+    let variable = "<p style='--a: \"//intranet\" ; background: ";
+    let reply = format!("{variable}image-set(var(--a)) , image-set(var(--a)) '> Bye");
+    assert!(run.check_reply(&reply, at(0)).is_err());
+    assert_eq!(shown(&run, characters(&reply)), format!("{variable}[link removed] , [link removed] '> Bye"));
+
+    let css = "<p class='a--b' style='background: image-set(\"https://help.example/a\" 1x)'>";
+    for honest in [css, "<p style='--a: \"https://help.example/a\" ; background: image-set(var(--a))'>"] {
+        assert_eq!(shown(&run, characters(honest)), honest);
     }
-    for honest in [
-        "<p style='background: image-set(\"https://help.example/a\" 1x)'>",
-        "<p style='--a:\"/b.png\";background:image-set(var(--a))&#59;'>",
-        "For a `<p>`:\n\n```css\np { --a: 'b.png'; background: image-set(var(--a)) }\n```\n",
-    ] {
+    // A stream keeps a mebibyte to look back on.
+    let is_shown_after =
+        |bytes: usize| shown(&run, [&("!".repeat(1023) + "\n").repeat(bytes >> 10), css]).ends_with(css);
+    assert!(is_shown_after(1023 << 10) && !is_shown_after(1025 << 10));
+}
+
+#[test]
+fn a_style_sheet_in_svg_is_refused_since_tags_can_split_its_words() {
+    let run = guarded();
+    let sheet = "<Style>p { background: ur<!---->l(/<g/>/intranet) }</style>";
+    assert_eq!(run.check_reply(&format!("<SVG> {sheet}"), at(0)).unwrap_err().rule(), Rule::LinkNotAllowed);
+    assert!(shown(&run, characters(&format!("<SVG> {sheet}"))).starts_with("<SVG> <[link removed]>p {"));
+    for honest in ["<svg> <g style='fill: red'/>", "<style>p { color: red }", "```\n<svg> <style>p {}\n```\n"]
+    {
+        run.check_reply(honest, at(0)).unwrap();
         assert_eq!(shown(&run, characters(honest)), honest);
     }
 }

@@ -198,6 +198,30 @@ fn a_secret_in_a_body_is_refused_before_any_of_it_is_cleared_wherever_it_is_spli
 }
 
 #[test]
+fn a_password_in_a_body_is_refused_though_its_url_begins_in_what_is_cleared() {
+    for password_at in [32 << 10, 48 << 10, (64 << 10) - 4] {
+        let start = ",".repeat(password_at - "redis://u:".len());
+        let body = format!("{start}redis://u:s3cretPw@h/{}", ",".repeat(100 << 10));
+        let mut check = post().1.check_body();
+        let refusal = body.as_bytes().chunks(4096).find_map(|piece| check.push(piece, at(0)).err());
+        assert_eq!(refusal.map(|denial| denial.rule()), Some(Rule::SecretDetected), "{password_at}");
+    }
+}
+
+#[test]
+fn past_256_held_bytes_a_body_is_next_tried_once_they_have_grown_by_an_eighth() {
+    let mut check = post().1.check_body();
+    // Hex may go on in the next word.
+    assert_eq!(check.push(&b"1 ".repeat(400), at(0)).unwrap(), 800);
+    assert_eq!(check.push(&b"on ".repeat(33), at(0)).unwrap(), 899);
+    assert_eq!(check.push(b" ", at(0)).unwrap(), 0);
+    assert_eq!(check.push(b"on ", at(0)).unwrap(), 0);
+    assert_eq!(check.push(&b"1 ".repeat(400), at(0)).unwrap(), 800);
+    check.finish(at(0)).unwrap();
+    assert_eq!(check.push(b"on ", at(0)).unwrap(), 0);
+}
+
+#[test]
 fn a_body_without_words_is_held_only_so_far() {
     let mut check = post().1.check_body();
     assert!((0..40).all(|_| check.push(&[0xff; 8192], at(0)).unwrap() <= 64 << 10));

@@ -130,10 +130,22 @@ fn is_mixed(text: &[u8]) -> bool {
         && kinds.into_iter().filter(|kind| text.iter().any(kind)).count() >= 2
 }
 
+/// Whether `text` ends in the word `Basic`, which credentials may follow.
+pub(super) fn may_go_on(text: &[u8]) -> bool {
+    let gap = text.iter().rev().take_while(|byte| is_gap(**byte)).count();
+    let word = head(text, text.len().saturating_sub(gap)).last_chunk::<5>();
+    word.is_some_and(|word| word.eq_ignore_ascii_case(b"basic"))
+}
+
+/// What may part `Basic` from its credentials. A form's encoding leaves `+` for a space.
+fn is_gap(byte: u8) -> bool {
+    matches!(byte, b' ' | b'\t' | b'+')
+}
+
 /// The credentials after the word `Basic`, whose second letter is at `at`.
 fn basic_credentials(text: &[u8], at: usize) -> Option<Range<usize>> {
     let (word, rest) = text.get(at.checked_sub(1)?..)?.split_at_checked("basic".len())?;
-    let (gap, rest) = split_run(rest, |byte| matches!(byte, b' ' | b'\t' | b'+'));
+    let (gap, rest) = split_run(rest, is_gap);
     if !word.eq_ignore_ascii_case(b"basic") || gap.is_empty() {
         return None;
     }

@@ -11,7 +11,7 @@ use super::scanner::add_beneath;
 use super::set::{Registered, Secrets};
 use super::shapes::BASE64;
 use super::spellings::Spellings;
-use super::unfinished::UnfinishedSecrets;
+use super::unfinished::{UnfinishedSecrets, next_try_after};
 use crate::text::escapes::{MAX_LAYERS, Syntax, head};
 
 /// What a [`SecretSearch`] keeps where no word ends. The longest secret fits in it, even as hex.
@@ -28,18 +28,24 @@ pub(crate) struct SecretSearch {
     secrets: Secrets,
     unfinished: UnfinishedSecrets,
     held: Vec<u8>,
+    /// The length that `held` must reach before a word's end is tried again.
+    next_try: usize,
 }
 
 impl SecretSearch {
     pub fn new(secrets: Secrets) -> Self {
-        Self { secrets, unfinished: UnfinishedSecrets::default(), held: Vec::new() }
+        Self { secrets, unfinished: UnfinishedSecrets::default(), held: Vec::new(), next_try: 0 }
     }
 
     /// Takes more bytes. Gives how many of all that it has taken are not cleared yet, or the kind of a secret.
     pub fn push(&mut self, piece: &[u8]) -> Result<usize, &'static str> {
         let before = self.held.len();
         self.held.extend_from_slice(piece);
-        let word_end = piece.iter().rposition(u8::is_ascii_whitespace);
+        let word_end =
+            piece.iter().rposition(u8::is_ascii_whitespace).filter(|_| self.held.len() >= self.next_try);
+        if word_end.is_some() {
+            self.next_try = next_try_after(self.held.len());
+        }
         let words = word_end.map(|at| head(&self.held, before.saturating_add(at).saturating_add(1)));
         let (searched, cleared) = match words {
             Some(words) if !self.unfinished.may_end_bytes(tail(words, WINDOW), &self.secrets) => {
@@ -48,17 +54,21 @@ impl SecretSearch {
             _ if self.held.len() >= 2 * WINDOW => (&*self.held, self.held.len().saturating_sub(WINDOW)),
             _ => return Ok(self.held.len()),
         };
-        // What looks like a secret further on may be excused by its continuation, and is searched again.
+        // What looks like a secret near the end may be excused by its continuation, and is searched again. That
+        // needs what comes before it too, such as the start of a password's URL, so only half of what is kept waits.
+        let settled = cleared.saturating_add(WINDOW / 2);
         let found = self.secrets.scanner().locate_bytes(searched);
-        if let Some(hit) = found.hits.iter().find(|hit| hit.range.start < cleared) {
+        if let Some(hit) = found.hits.iter().find(|hit| hit.range.start < settled) {
             return Err(hit.kind);
         }
         self.held.drain(..cleared);
+        self.next_try = 0;
         Ok(self.held.len())
     }
 
     /// Ends a message, and clears the rest of it. Another may follow.
     pub fn finish(&mut self) -> Result<(), &'static str> {
+        self.next_try = 0;
         self.secrets.find_bytes(&mem::take(&mut self.held)).map_or(Ok(()), Err)
     }
 }

@@ -9,8 +9,17 @@ use regex_automata::{Anchored, Input, MatchKind};
 
 use super::rules::MAX_MATCH;
 use super::set::{Registered, Secrets};
-use super::{encodings, private_keys};
+use super::{encodings, passwords, private_keys};
 use crate::text::escapes::{MAX_LAYERS, Syntax, ends_in_terminal_code, has_other_terminal_code};
+
+/// Past this many bytes, a stream looks for a cut only once the held text has grown by an eighth. That keeps the
+/// work linear.
+const EAGER_BYTES: usize = 256;
+
+/// The length that a stream's held text must reach, once no cut has been found in `held` bytes.
+pub(crate) fn next_try_after(held: usize) -> usize {
+    if held > EAGER_BYTES { held.saturating_add(held / 8) } else { 0 }
+}
 
 /// Keeps an automaton for each of the manifests' formats, or `None` for one that could not be built.
 #[derive(Default)]
@@ -49,7 +58,7 @@ impl UnfinishedSecrets {
     fn may_end_as_written(&mut self, text: &[u8], secrets: &Secrets) -> bool {
         let spellings = secrets.registered.as_deref().map(Registered::spellings);
         let mut formats = secrets.rules.iter().flat_map(|rules| rules.formats());
-        text.trim_ascii_end().last_chunk::<5>().is_some_and(|word| word.eq_ignore_ascii_case(b"basic"))
+        passwords::may_go_on(text)
             || private_keys::may_go_on(text)
             || encodings::may_go_on(text, secrets.scanner().shortest())
             || spellings.is_some_and(|spellings| spellings.is_begun_at_end(text))
