@@ -55,6 +55,12 @@ class Copy:
         built = (message for message in messages if message.get("executable"))
         return {message["target"]["name"]: Path(message["executable"]) for message in built}, errors
 
+    def test_programs(self) -> dict[str, Path]:
+        programs, errors = self.build(TESTS)
+        if errors:
+            sys.exit("".join(error["rendered"] for error in errors))
+        return programs
+
 
 class PlainBuild(Copy):
     """Holds one mutant at a time. It is built again for each, so it is not optimised."""
@@ -62,7 +68,11 @@ class PlainBuild(Copy):
     def __init__(self, folder: Path, jobs: int) -> None:
         super().__init__(folder, jobs, opt_level=0)
 
-    def test_programs(self, mutant: Mutant) -> dict[str, Path] | None:
+    def unmutated_programs(self) -> dict[str, Path]:
+        self.write({})
+        return self.test_programs()
+
+    def mutated_programs(self, mutant: Mutant) -> dict[str, Path] | None:
         """`None` if the mutant does not compile."""
         source = Path(mutant.file).read_bytes()
         self.write({mutant.file: source[: mutant.start] + mutant.replacement.encode() + source[mutant.end :]})
@@ -95,12 +105,6 @@ class SwitchedBuild(Copy):
             sys.exit("".join(error["rendered"] for error in errors) + "These errors are in no mutant.")
         self.uncompilable |= blamed
         return blamed
-
-    def test_programs(self) -> dict[str, Path]:
-        programs, errors = self.build(TESTS)
-        if errors:
-            sys.exit("".join(error["rendered"] for error in errors))
-        return programs
 
     def blame(self, error: dict[str, Any]) -> Mutant | None:
         """Only an error that points into a mutant's own text counts against it, and none in the switch."""

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from build import PlainBuild, SwitchedBuild
 from listing import Mutant, list_mutants
-from trials import CAUGHT, TIMED_OUT, Trials, list_tests
+from trials import CAUGHT, TIMED_OUT, Test, Trials, list_tests
 
 FOLDER = Path("target/mutants").resolve()
 REASONS = Path("tests/mutants/reasons.toml")
@@ -63,17 +63,29 @@ def run(mutants: list[Mutant], chosen: list[Mutant], test_names: str, jobs: int)
                 progress = f"{number}/{len(due)} tests, {len(trials.alive)} mutants left"
                 print(f"{progress}: {test.name} ({test.seconds:.2f} s)", file=sys.stderr)
 
-    plain = PlainBuild(FOLDER / "plain", jobs)
-    for mutant in chosen:
-        if mutant in build.unswitchable and mutant not in results.outcomes:
-            print(f"in a build of its own: {mutant.key}", file=sys.stderr)
-            if own_programs := plain.test_programs(mutant):
-                nearby = {site.number for site in build.files[mutant.file].sites.values()}
-                nearest_first = sorted(tests, key=lambda test: test.sites.isdisjoint(nearby))
-                Trials(plain.tree, own_programs, [], results.record).challenge_built_in(mutant, nearest_first)
-            else:
-                results.record(mutant, UNCOMPILABLE)
+    if unswitchable := [one for one in chosen if one in build.unswitchable and one not in results.outcomes]:
+        run_in_own_builds(unswitchable, tests, build, results)
     return {mutant: results.outcomes.get(mutant, SURVIVES) for mutant in chosen}
+
+
+def run_in_own_builds(
+    mutants: list[Mutant], tests: list[Test], switched: SwitchedBuild, results: Results
+) -> None:
+    """Each mutant first meets the tests that reached its file in the `switched` build."""
+    build = PlainBuild(FOLDER / "plain", switched.jobs)
+    trials = Trials(build.tree, build.unmutated_programs(), [], results.record)
+    sites = {test.name: test.sites for test in tests}
+    with ThreadPoolExecutor(build.jobs) as pool:
+        list(pool.map(trials.measure, tests))
+    for mutant in mutants:
+        print(f"in a build of its own: {mutant.key}", file=sys.stderr)
+        if programs := build.mutated_programs(mutant):
+            trials.programs = programs
+            in_file = {site.number for site in switched.files[mutant.file].sites.values()}
+            nearest_first = sorted(tests, key=lambda test: sites[test.name].isdisjoint(in_file))
+            trials.challenge_built_in(mutant, nearest_first)
+        else:
+            results.record(mutant, UNCOMPILABLE)
 
 
 def read_reasons() -> dict[str, str]:

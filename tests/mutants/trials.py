@@ -97,8 +97,7 @@ class Trials:
     def challenge_built_in(self, mutant: Mutant, tests: list[Test]) -> None:
         """Runs `tests` until one fails, in programs that have the mutant without a switch."""
         for test in tests:
-            # The tests were timed in an optimised build.
-            if failure := self.run(test, [], limit=50 * test.seconds + 5).failure:
+            if failure := self.run(test, [], limit=5 * test.seconds + 1).failure:
                 self.record(mutant, failure, test.name)
                 return
 
