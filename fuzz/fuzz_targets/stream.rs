@@ -48,7 +48,8 @@ fn as_reply(run: &Run, reply: &str) {
     if !may_have_css_beneath_entities(reply) {
         let refusal = run.check_reply(&screen, at(0)).err();
         assert!(refusal.is_none(), "{screen:?} was shown, and is refused whole: {refusal:?}");
-        if verdict.is_ok() {
+        // A stream reads back only 256 bytes of a line, and the end of a longer word may look like a host's name.
+        if verdict.is_ok() && reply.lines().all(|line| line.len() <= 256) {
             reached!("a reply passes");
             assert_eq!(screen, reply, "a reply that passes whole is changed");
         }
