@@ -44,10 +44,16 @@ fn a_search_clears_whole_words_and_finds_a_secret_in_them_or_at_the_end() {
 }
 
 #[test]
-fn a_search_keeps_32_kib_of_a_word_that_reaches_64() {
-    let mut search = SecretSearch::new(knowing(HORSE));
-    let word = format!("{}{HORSE}{}", ",".repeat(32 << 10), ",".repeat((32 << 10) - HORSE.len() - 1));
-    assert_eq!(search.push(word.as_bytes()), Ok((64 << 10) - 1));
+fn a_search_keeps_32_kib_of_a_word_that_reaches_64_and_judges_all_but_the_last_16() {
+    let with_secret_at = |start: usize| {
+        let mut search = SecretSearch::new(knowing(HORSE));
+        let word =
+            format!("{}{HORSE}{}", ",".repeat(start), ",".repeat((64 << 10) - start - HORSE.len() - 1));
+        assert_eq!(search.push(word.as_bytes()), Ok((64 << 10) - 1));
+        search
+    };
+    assert_eq!(with_secret_at((48 << 10) - 1).push(b","), Err("a registered secret"));
+    let mut search = with_secret_at(48 << 10);
     assert_eq!(search.push(b","), Ok(32 << 10));
     assert_eq!(search.finish(), Err("a registered secret"));
 }
