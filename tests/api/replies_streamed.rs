@@ -78,8 +78,8 @@ fn css_cannot_load_a_string_that_a_stream_has_already_shown() {
     }
     // A stream keeps a mebibyte to look back on.
     let is_shown_after =
-        |bytes: usize| shown(&run, [&("!".repeat(1023) + "\n").repeat(bytes >> 10), css]).ends_with(css);
-    assert!(is_shown_after(1023 << 10) && !is_shown_after(1025 << 10));
+        |bytes: usize| shown(&run, [&("!".repeat(999) + "\n").repeat(bytes / 1000), css]).ends_with(css);
+    assert!(is_shown_after(1_048_000) && !is_shown_after(1_050_000));
 }
 
 #[test]

@@ -284,7 +284,7 @@ fn up_to_32_filters_confine_a_search_unless_one_may_match_a_hidden_name() {
     let why = |filter: &str, count| {
         refusal(rule, &json!(format!("s {}a", format!("-g '{filter}' ").repeat(count))))
     };
-    for filter in ["*.py", "*.{c,h}", "[!.]*.ts", "_a.ts", "a*.ts", "b/a{c,d}.ts"] {
+    for filter in ["*.py", "*.{c,h}", "[!.]*.ts", "[!.]*.js", "_a.ts", "a*.ts", "b/a{c,d}.ts"] {
         assert_eq!(why(filter, 32), None, "{filter}");
     }
     for filter in ["*.js", "*.{c,js}", "*.p?", "-a*.js", "{*,a/b}.js"] {
@@ -293,6 +293,9 @@ fn up_to_32_filters_confine_a_search_unless_one_may_match_a_hidden_name() {
     for (filter, count) in [("!a.rs", 1), ("a.rs", 33)] {
         assert!(why(filter, count).unwrap().contains("does not confine the search"), "{filter}");
     }
+    // In a path, unlike in a filter, a tool's `*` may cross a slash and so reach `.mongorc.js`.
+    let as_path = |path: &str| refusal("{args: {c: {path: read}}}", &json!(path));
+    assert!(as_path("a/x*rc.js").is_some() && as_path("a/x*rd.js").is_none());
 }
 
 #[test]

@@ -62,6 +62,7 @@ def run(mutants: list[Mutant], chosen: list[Mutant], test_names: str, jobs: int)
             for number, (test, _) in enumerate(zip(due, pool.map(trials.challenge, due), strict=True), 1):
                 progress = f"{number}/{len(due)} tests, {len(trials.alive)} mutants left"
                 print(f"{progress}: {test.name} ({test.seconds:.2f} s)", file=sys.stderr)
+        list(pool.map(trials.challenge_alone, tests))
 
     if unswitchable := [one for one in chosen if one in build.unswitchable and one not in results.outcomes]:
         run_in_own_builds(unswitchable, tests, build, results)
@@ -112,7 +113,8 @@ def report(outcomes: dict[Mutant, str], listed: list[Mutant]) -> bool:
     reasons = read_reasons()
     survivors = [mutant for mutant, outcome in outcomes.items() if outcome == SURVIVES]
     unexplained = [mutant for mutant in survivors if mutant.key not in reasons]
-    may_survive = {mutant.key for mutant in listed if outcomes.get(mutant, SURVIVES) == SURVIVES}
+    # A mutant that only slows the code runs out of time on some runs and not on others.
+    may_survive = {mutant.key for mutant in listed if outcomes.get(mutant, SURVIVES) in (SURVIVES, TIMED_OUT)}
     stale = sorted(reasons.keys() - may_survive)
 
     for mutant in unexplained:

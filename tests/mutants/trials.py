@@ -94,6 +94,12 @@ class Trials:
             for group in without_overlaps(part, extent):
                 self.search(test, group)
 
+    def challenge_alone(self, test: Test) -> None:
+        """Tries each unexpected survivor without any other, since two can undo each other."""
+        for mutant in self.alive - self.expected_to_survive:
+            if self.switches[mutant][0].number in test.sites:
+                self.search(test, [mutant])
+
     def challenge_built_in(self, mutant: Mutant, tests: list[Test]) -> None:
         """Runs `tests` until one fails, in programs that have the mutant without a switch."""
         for test in tests:
